@@ -1,0 +1,1 @@
+"""Get readings off machines, files and the demo."""

@@ -1,0 +1,1 @@
+"""One module for each vendor's device tool."""

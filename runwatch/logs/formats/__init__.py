@@ -1,0 +1,1 @@
+"""The built-in log formats: a TOML file each, and a module for those that need state."""

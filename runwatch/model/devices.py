@@ -1,0 +1,31 @@
+"""Accelerators as the vendors' tools report them. `None` always means unknown."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Vendor = Literal["ascend", "nvidia", "amd"]
+Health = Literal["ok", "warning", "critical"]
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceProcess:
+    pid: int
+    mem_bytes: int | None = None
+    container_pid: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    index: int  # the position of the compute chip on its host
+    vendor: Vendor
+    name: str | None = None
+    mem_used_bytes: int | None = None
+    mem_total_bytes: int | None = None
+    util_percent: float | None = None
+    temp_c: float | None = None
+    power_w: float | None = None
+    health: Health | None = None
+    health_reason: str | None = None
+    processes: tuple[DeviceProcess, ...] | None = None  # None: the tool printed no list
+    uuid: str | None = None
+    bus_id: str | None = None

@@ -1,0 +1,27 @@
+"""All that the app may ask of the rest of the program."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from runwatch.model.readings import LogId
+from runwatch.model.snapshot import Rank, Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    log: LogId
+    lines: tuple[str, ...]
+    own: bool  # False: the log is shared, and no line in it is marked as this rank's
+
+
+class Feed(Protocol):
+    """Any method may block, so the app calls them from worker threads."""
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """A snapshot at once, then one whenever there is news, until `close`."""
+
+    def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
+        """The end of what this rank wrote, or None when it has no log."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,119 @@
+"""What a source reports. Hosts, files and the demo all speak only in these.
+
+Every time is in seconds since the epoch on the client's clock, whatever a node's clock says.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from runwatch.model.devices import Device
+
+HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
+
+
+@dataclass(frozen=True, slots=True)
+class LogId:
+    host: str | None  # None for a file on this machine that the user named
+    path: str
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.path}" if self.host else self.path
+
+
+@dataclass(frozen=True, slots=True)
+class HostStatus:
+    """Sent first as `connecting`, then whenever the state changes."""
+
+    host: str  # as the user typed it
+    at: float
+    state: HostState
+    error: str | None = None
+    hostname: str | None = None  # what the node calls itself
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceReading:
+    """All of a host's devices. With no devices and an error, the tool failed or is missing."""
+
+    host: str
+    at: float
+    devices: tuple[Device, ...]
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RankProcess:
+    """A training process, as /proc shows it."""
+
+    pid: int
+    launcher_pid: int  # the ranks of one launch on one host share it
+    launched_at: float  # when that launcher started; the same in every reading
+    rank: int | None = None
+    local_rank: int | None = None
+    world_size: int | None = None
+    rendezvous: str | None = None  # what joins hosts, as written: "node01:6000"
+    command: str = ""  # without any value that could be a secret
+    stopped: bool = False
+    container_pid: int | None = None
+    visible_devices: Mapping[str, str] = field(default_factory=dict)  # by variable name
+    own_logs: tuple[LogId, ...] = ()  # files that no other rank writes
+    shared_logs: tuple[LogId, ...] = ()  # files of the launcher or of several ranks
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessReading:
+    """All of a host's ranks. It precedes the first chunk of any log that it names."""
+
+    host: str
+    at: float
+    ranks: tuple[RankProcess, ...]
+    notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
+
+
+@dataclass(frozen=True, slots=True)
+class LogChunk:
+    """The next bytes of a log. Each generation arrives in order from byte 0, without gaps.
+
+    A file that is empty is announced by a chunk with no data.
+    """
+
+    log: LogId
+    at: float
+    offset: int
+    data: bytes
+    size: int  # of the whole file, when this was read
+    modified_at: float
+    generation: int = 0  # rises when the file is rotated, truncated or rewritten
+    preview: bool = False  # the end of a large file, sent ahead of its turn
+
+    @property
+    def reaches_end(self) -> bool:
+        return self.offset + len(self.data) >= self.size
+
+
+@dataclass(frozen=True, slots=True)
+class LogProblem:
+    """A file or pattern that cannot be read. A later chunk of the same log withdraws it."""
+
+    log: LogId
+    at: float
+    message: str  # the cause and the remedy, without the path
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    """Sent once by each source, when all that there was at its start is reported or given up."""
+
+    at: float
+
+
+Reading = HostStatus | DeviceReading | ProcessReading | LogChunk | LogProblem | CaughtUp
+
+
+class Source(Protocol):
+    def start(self, emit: Callable[[Reading], None]) -> None:
+        """Return at once and report from other threads. `emit` waits while the reader lags."""
+
+    def stop(self) -> None:
+        """End every thread, connection and process of this source, promptly."""

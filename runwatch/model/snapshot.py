@@ -1,0 +1,93 @@
+"""Everything known at one moment: all that the app and the reports ever see.
+
+Its strings come from logs and hosts. They are free of control codes and secrets, but may look
+like markup, so whoever shows them must keep them text.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from runwatch.model.devices import Device
+from runwatch.model.findings import Cause, Finding
+from runwatch.model.readings import HostState, LogId
+from runwatch.model.steps import Series, StepTable
+
+RunState = Literal["starting", "running", "stalled", "failed", "finished", "unknown"]
+RankState = Literal["running", "stopped", "failed", "exited", "unknown"]
+Verdict = Literal["improving", "flat", "worsening", "too_early"]
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    name: str
+    state: HostState
+    error: str | None = None
+    device_error: str | None = None
+    age_s: float | None = None  # since its last reading of any kind
+    devices: tuple[Device, ...] = ()
+    devices_read_at: float | None = None
+    notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    """One rank. Every figure here was measured for this rank, none for the run."""
+
+    rank: int | None  # None when nothing tells the process's number
+    host: str | None = None
+    pid: int | None = None
+    state: RankState = "unknown"
+    command: str | None = None
+    device: Device | None = None
+    device_read_at: float | None = None
+    mem_used_bytes: int | None = None  # of this process; where none is listed, of its device
+    memory: Series = field(default_factory=Series)  # mem_used_bytes by time
+    latest: Mapping[str, float] = field(default_factory=dict)  # from its own log lines
+    table: StepTable = field(default_factory=StepTable)  # its recent steps, if it logs its own
+
+    @property
+    def mem_total_bytes(self) -> int | None:
+        return self.device.mem_total_bytes if self.device else None
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    verdict: Verdict
+    metric: str = "loss"
+    change_percent: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    state: RunState
+    world_size: int | None = None
+    formats: tuple[str, ...] = ()
+    logs: tuple[LogId, ...] = ()
+    step: int | None = None
+    total_steps: int | None = None
+    eta_s: float | None = None
+    written_at: float | None = None  # when a step was last written, on the client's clock
+    # Every step with a record. After a resume, those beyond `step` are the earlier attempt's.
+    table: StepTable = field(default_factory=StepTable)
+    latest: Mapping[str, float] = field(default_factory=dict)
+    derived: frozenset[str] = frozenset()  # metrics that were worked out, not printed
+    restarts: tuple[int, ...] = ()  # the first step of each later attempt
+    trend: Trend | None = None
+    ranks: tuple[Rank, ...] = ()
+    findings: tuple[Finding, ...] = ()  # the most pressing first
+    cause: Cause | None = None
+    notes: tuple[str, ...] = ()  # limits of this view: "8 of 64 ranks seen; …"
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    taken_at: float
+    hosts: tuple[Host, ...] = ()
+    runs: tuple[Run, ...] = ()  # live ones first, then the newest
+    findings: tuple[Finding, ...] = ()  # about hosts; a run repeats those that concern it
+    problems: tuple[str, ...] = ()  # a line for each file that gave nothing, with the remedy
+    notes: tuple[str, ...] = ()  # with no run: where runwatch looked, and how to name a log
+    loading: bool = False  # some host or log has not yet been read to its end
+    simulated: bool = False

@@ -1,0 +1,89 @@
+"""Numbers over time, as read-only columns. A missing value is not a NaN."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+METRICS = (
+    "loss",
+    "eval_loss",
+    "lr",
+    "grad_norm",
+    "step_time_s",
+    "loss_scale",
+    "global_batch_size",
+    "samples_per_s",
+    "tokens_per_s",
+    "tokens_per_s_per_device",
+    "tflops_per_device",
+    "mfu",
+    "reward",
+    "epoch",
+    "skipped_steps",
+    "nan_steps",
+    "mem_allocated_bytes",
+    "mem_peak_allocated_bytes",
+    "mem_reserved_bytes",
+    "mem_peak_reserved_bytes",
+)
+
+_no_ints = partial(np.empty, 0, np.int64)
+_no_floats = partial(np.empty, 0, np.float64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Series:
+    """The values that one quantity took. They may be NaN or infinite, but none is missing."""
+
+    x: Floats | Ints = field(default_factory=_no_floats)  # steps, or times
+    y: Floats = field(default_factory=_no_floats)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    values: Floats
+    present: Mask
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StepTable:
+    """One row a step, in rising order."""
+
+    steps: Ints = field(default_factory=_no_ints)
+    # The log's wall clock, whose zone is unknown, read as if it were UTC. NaN where it has none.
+    times: Floats = field(default_factory=_no_floats)
+    columns: Mapping[str, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The metrics that occur: the standard ones first, then the others as printed."""
+        standard = [name for name in METRICS if name in self.columns]
+        return standard + sorted(self.columns.keys() - standard)
+
+    def series(self, metric: str) -> Series:
+        column = self.columns.get(metric)
+        if column is None:
+            return Series()
+        if column.present.all():
+            return Series(self.steps, column.values)
+        return Series(self.steps[column.present], column.values[column.present])
+
+    def rows(self, which: slice | Mask | Ints) -> "StepTable":
+        columns = {
+            name: Column(column.values[which], column.present[which])
+            for name, column in self.columns.items()
+        }
+        return StepTable(self.steps[which], self.times[which], columns)

@@ -1,0 +1,1 @@
+"""The Textual app: draws snapshots and turns keys into requests."""
