@@ -1,0 +1,178 @@
+"""The words that the app and the reports share. They quote logs, so they must be kept text."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from runwatch.model.findings import SEVERITIES, Finding, Severity
+from runwatch.model.snapshot import Host, Rank, Run, Snapshot
+from runwatch.reports.units import age, counted, duration
+
+Status = tuple[Severity | None, str]  # no severity: all is well
+
+MARKS: Mapping[Severity | None, str] = {None: " ", "info": "?", "warning": "!", "critical": "X"}
+
+_KINDS = {
+    "oom": "out of memory",
+    "host_oom": "host out of memory",
+    "nan": "NaN or infinity",
+    "hardware": "hardware fault",
+    "network": "network fault",
+    "dataloader": "data loader fault",
+    "storage": "storage fault",
+    "rendezvous": "rendezvous failure",
+    "scheduler": "ended by the scheduler",
+    "segfault": "segmentation fault",
+    "loss_zero": "loss is zero",
+    "lr_zero": "learning rate is zero",
+    "grad_explosion": "gradient explosion",
+    "disk_space": "low disk space",
+}
+_RANK_STATES: Mapping[str, Status] = {
+    "running": (None, "ok"),
+    "stopped": ("warning", "stopped"),
+    "failed": ("critical", "failed"),
+    "exited": (None, "exited"),
+    "unknown": (None, "unknown"),
+}
+
+
+def finding_title(finding: Finding) -> str:
+    """What kind of trouble it is, in a few lower-case words: `out of memory`."""
+    return _KINDS.get(finding.kind, finding.kind.replace("_", " "))
+
+
+def verdict(run: Run) -> Status:
+    """Whether the run is healthy, and if not, why."""
+    alarms = [finding for finding in run.findings if finding.at_least("warning")]
+    active = [finding for finding in alarms if finding.active]
+    if run.cause or run.state in ("failed", "stalled"):
+        return _halted(run, active)
+    if active:
+        worst = max(active, key=_weight)
+        more = f" (and {len(active) - 1} more)" if len(active) > 1 else ""
+        lead = "Finished with a problem" if run.state == "finished" else worst.severity.title()
+        return worst.severity, f"{lead}: {worst.summary}{more}"
+    severity, words = _without_alarm(run)
+    return severity, words + _earlier(alarms)
+
+
+def progress(run: Run) -> str:
+    if run.step is None:
+        return "no step yet" if run.state == "starting" else "no step seen"
+    words = f"step {run.step:,}"
+    if run.total_steps:
+        words += f" of {run.total_steps:,} ({run.step * 100 // run.total_steps}%)"
+    if run.eta_s and run.state == "running":
+        words += f", {duration(run.eta_s)} left"
+    return words
+
+
+def rank_status(rank: Rank, run: Run, snapshot: Snapshot) -> Status:
+    finding = _findings_by_rank(run).get(rank.rank)
+    host = _silent_hosts(snapshot).get(rank.host)
+    if finding and (host is None or rank.state == "failed"):
+        return finding.severity, finding_title(finding)
+    if host and rank.state not in ("failed", "exited"):
+        return host_status(host)
+    if rank.state == "running" and rank.device and rank.device.health in ("warning", "critical"):
+        return rank.device.health, f"device {rank.device.health}"
+    if rank.state == "running" and run.state in ("stalled", "failed"):
+        return None, "alive"
+    return _RANK_STATES[rank.state]
+
+
+def host_status(host: Host) -> Status:
+    if host.state == "ok":
+        return None, "ok"
+    if host.state == "connecting" and host.age_s is None:
+        return "info", "connecting"
+    return "warning", host.state if host.age_s is None else f"no contact for {age(host.age_s)}"
+
+
+def _weight(finding: Finding) -> int:
+    return SEVERITIES.index(finding.severity)
+
+
+def _halted(run: Run, active: list[Finding]) -> Status:
+    hung = run.state == "stalled" or (
+        run.state != "failed" and run.cause is not None and run.cause.kind == "hang"
+    )
+    lead = "Stalled" if hung else "Failed"
+    if run.cause:
+        return "critical", f"{lead}: {run.cause.summary}"
+    if not active:
+        return "warning" if hung else "critical", f"{lead}: nothing in view says why"
+    worst = max(active, key=_weight)
+    return worst.severity if hung else "critical", f"{lead}: {worst.summary}"
+
+
+def _without_alarm(run: Run) -> Status:
+    loss = run.latest.get("loss", 0)
+    if not math.isfinite(loss):
+        return "warning", f"Warning: the last loss is {loss}"
+    if run.state == "finished":
+        return None, "Finished"
+    if run.state == "unknown":
+        return "info", "State unknown: nothing shows whether it is still running"
+    for state in ("failed", "stopped"):
+        if count := sum(rank.state == state for rank in run.ranks):
+            return "warning", f"Warning: {counted(count, 'rank')} {state}"
+    if run.state == "starting":
+        return None, "Starting"
+    return _running(run)
+
+
+def _running(run: Run) -> Status:
+    if run.step is None:
+        return "info", "Running, but no step is in view"
+    if any(rank.device and rank.device.health in ("warning", "critical") for rank in run.ranks):
+        return "warning", "Warning: a device reports a fault"
+    if run.ranks and len(run.ranks) < (run.world_size or 0):
+        return (
+            None,
+            f"Running: no trouble in the {len(run.ranks):,} of {run.world_size:,} ranks seen",
+        )
+    if lost := sum(rank.state == "unknown" and rank.pid is not None for rank in run.ranks):
+        return "info", f"Running, but the state of {counted(lost, 'rank')} is unknown"
+    return None, "Healthy"
+
+
+def _earlier(past: list[Finding]) -> str:
+    if not past:
+        return ""
+    worst = max(past, key=lambda finding: (_weight(finding), finding.step or 0))
+    step = "" if worst.step is None else f" at step {worst.step:,}"
+    more = f" and {len(past) - 1} more" if len(past) > 1 else ""
+    return f"; earlier: {finding_title(worst)}{step}{more}"
+
+
+_Value = TypeVar("_Value")
+_Index = TypeVar("_Index")
+
+
+def _keep_last(build: Callable[[_Value], _Index]) -> Callable[[_Value], _Index]:
+    """Thousands of ranks ask about one frozen value in turn, and it cannot be hashed."""
+    last: tuple[_Value, _Index] | None = None
+
+    def index(value: _Value) -> _Index:
+        nonlocal last
+        kept = last
+        if kept is None or kept[0] is not value:
+            kept = last = (value, build(value))
+        return kept[1]
+
+    return index
+
+
+@_keep_last
+def _findings_by_rank(run: Run) -> dict[int | None, Finding]:
+    """The worst active alarm that names each rank."""
+    active = [finding for finding in run.findings if finding.active and finding.at_least("warning")]
+    mildest_first = sorted(reversed(active), key=_weight)
+    return {rank: finding for finding in mildest_first for rank in finding.ranks}
+
+
+@_keep_last
+def _silent_hosts(snapshot: Snapshot) -> dict[str | None, Host]:
+    return {host.name: host for host in snapshot.hosts if host.state != "ok"}
