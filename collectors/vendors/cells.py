@@ -1,0 +1,42 @@
+"""Figures and complaints, read the same way for every tool. What is no figure is unknown."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from runwatch.model.text import plain
+
+MIB = 1 << 20
+_LONGEST_COMPLAINT = 300
+_WHOLE = re.compile(r"[0-9]{1,12}")
+_FIGURE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(?: ?(?:MiB|W|%))?")
+
+
+def whole(cell: str) -> int | None:
+    return int(cell) if _WHOLE.fullmatch(cell) else None
+
+
+def figure(cell: str) -> float | None:
+    found = _FIGURE.fullmatch(cell)
+    return float(found[1]) if found else None
+
+
+def mebibytes(cell: str) -> int | None:
+    """The bytes in a cell that counts MiB."""
+    count = figure(cell)
+    return None if count is None else round(count * MIB)
+
+
+def complaint(lines: Iterable[str], remedies: Mapping[str, str]) -> str | None:
+    """A tool's own words on one line, then the first remedy whose key they contain."""
+    said = dict.fromkeys(filter(None, (" ".join(plain(line).split()) for line in lines)))
+    words = " ".join(line if line.endswith((".", ":")) else f"{line};" for line in said)
+    remedy = next((remedy for sign, remedy in remedies.items() if sign in words), None)
+    words = words.removesuffix(";")
+    if len(words) > _LONGEST_COMPLAINT:
+        words = words[:_LONGEST_COMPLAINT] + "..."
+    return f"{words} ({remedy})" if remedy else words or None
+
+
+def silence(status: int) -> str:
+    """What to say of a call that printed neither devices nor a reason."""
+    return f"exited with status {status} and listed no devices"

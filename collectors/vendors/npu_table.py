@@ -1,0 +1,127 @@
+"""The table of `npu-smi info`, read by its bars: column widths change between versions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runwatch.collectors.vendors.cells import figure, mebibytes, whole
+from runwatch.model.devices import Device, DeviceProcess, Health
+from runwatch.model.text import plain
+
+Row = list[str]
+
+_HEALTH: dict[str, Health] = {
+    "ok": "ok",
+    "warning": "warning",
+    "alarm": "critical",
+    "critical": "critical",
+    "unknown": "critical",
+}
+_BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-9A-Fa-f]+")
+_USED_OF_TOTAL = re.compile(r"([^\s/]+)\s*/\s*([^\s/]+)$")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """How npu-smi names a chip, which is not its position in the table."""
+
+    npu: int | None
+    chip: int | None  # the 950 has no such number
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    address: Address
+    health_word: str
+    device: Device
+
+
+def parse_chips(text: str) -> list[Chip]:
+    rows = list(_rows(text))
+    split = next((at for at, row in enumerate(rows) if "Process id" in row), len(rows))
+    processes = _processes(rows[split], rows[split + 1 :]) if split < len(rows) else None
+    chips = []
+    for index, (upper, lower) in enumerate(_row_pairs(rows[:split])):
+        address = Address(whole(_word(upper[0], 0)), whole(_word(lower[0], 0)))
+        listed = None if processes is None else tuple(processes[address])
+        chips.append(Chip(address, upper[-2], _device(index, upper, lower, listed)))
+    return chips
+
+
+def _rows(text: str) -> Iterator[Row]:
+    for line in map(str.strip, text.splitlines()):
+        # Without its closing bar a row was cut short, perhaps within a figure.
+        if line.startswith("|") and line.endswith("|"):
+            row = [cell.strip() for cell in line[1:-1].split("|")]
+            if len(row) >= 3:
+                yield row
+
+
+def _row_pairs(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
+    """Each chip's two rows. A lost row is left blank, so that later chips keep their places."""
+    blank = ["", "", ""]
+    upper = None
+    for row in rows:
+        if row[-2] in ("Health", "Bus-Id"):
+            continue
+        if _BUS_ID.fullmatch(row[-2]) or (upper and row[-2] in ("NA", "")):
+            yield upper or blank, row
+            upper = None
+        elif whole(_word(row[0], 0)) is not None:
+            if upper:
+                yield upper, blank
+            upper = row
+    if upper:
+        yield upper, blank
+
+
+def _device(
+    index: int, upper: Row, lower: Row, processes: tuple[DeviceProcess, ...] | None
+) -> Device:
+    # The name shares a cell with the NPU id, except on the 950.
+    name = plain(" ".join(" ".join(upper[:-2]).split()[1:]))
+    used, total = _memory(lower[-1])
+    # A failed reading prints 0, and so does a virtual NPU for its use.
+    measures_use = total is not None and "vir" not in name
+    return Device(
+        index=index,
+        vendor="ascend",
+        name=name or None,
+        mem_used_bytes=used,
+        mem_total_bytes=total,
+        util_percent=figure(_word(lower[-1], 0)) if measures_use else None,
+        temp_c=figure(_word(upper[-1], 1)) or None,
+        power_w=figure(_word(upper[-1], 0)) or None,
+        health=_HEALTH.get(upper[-2].lower()),
+        processes=processes,
+        bus_id=lower[-2] if _BUS_ID.fullmatch(lower[-2]) and lower[-2].strip("0:.") else None,
+    )
+
+
+def _memory(cell: str) -> tuple[int | None, int | None]:
+    """The last pair is the device's own memory: HBM where there is any."""
+    found = _USED_OF_TOTAL.search(cell)
+    if found and (total := mebibytes(found[2])):
+        return mebibytes(found[1]), total
+    return None, None
+
+
+def _processes(header: Row, rows: list[Row]) -> defaultdict[Address, list[DeviceProcess]]:
+    processes = defaultdict(list)
+    for row in rows:
+        # A process may have a bar in its name, so the cells after the name count from the end.
+        left = dict(zip(header, row, strict=False))
+        right = dict(zip(reversed(header), reversed(row), strict=False))
+        pid = whole(left.get("Process id", ""))
+        if pid is not None and len(row) >= len(header):
+            memory = mebibytes(right.get("Process memory(MB)", ""))
+            container_pid = whole(right.get("Process id in container", "")) or None
+            address = Address(whole(_word(row[0], 0)), whole(_word(row[0], 1)))
+            processes[address].append(DeviceProcess(pid, memory, container_pid))
+    return processes
+
+
+def _word(cell: str, position: int) -> str:
+    words = cell.split()
+    return words[position] if position < len(words) else ""
