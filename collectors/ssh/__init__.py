@@ -1,1 +1,5 @@
-"""Reach a host over SSH."""
+"""Reach hosts as `ssh` would. Importing this package does not yet load paramiko."""
+
+from runwatch.collectors.ssh.options import SshOptions
+
+__all__ = ["SshOptions"]

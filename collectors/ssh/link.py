@@ -1,0 +1,152 @@
+"""The bytes between us and an SSH server: a TCP connection, or the configured proxy."""
+
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import Future
+from concurrent.futures import TimeoutError as FutureTimeout
+from typing import Any
+
+from runwatch.collectors.channel import Refused, Unreachable
+from runwatch.collectors.ssh.deadline import Deadline
+from runwatch.collectors.ssh.settings import Settings
+
+_PROXY_REFUSALS = ("Permission denied", "Host key verification failed", "Too many authentication")
+
+
+class Link:
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+
+    def cut(self) -> None:
+        """Wake whoever waits on the socket. Safe from any thread, and more than once."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def failure(self) -> Refused | Unreachable | None:
+        """Why the link broke, where it knows better than the SSH session does."""
+        return None
+
+
+class ProxyLink(Link):
+    def __init__(self, command: list[str]) -> None:
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
+        self._last_words = ""
+        with theirs:
+            # In a session of its own it cannot ask questions on top of the screen.
+            self._process = subprocess.Popen(
+                command,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=subprocess.PIPE,
+                errors="replace",
+                start_new_session=True,
+            )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        with self._process:
+            for line in self._process.stderr or ():
+                if line.strip() and not line.startswith(("stdio forwarding", "Warning:")):
+                    self._last_words = line.strip()[:200]
+
+    def cut(self) -> None:
+        super().cut()
+        if self._process.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGHUP)
+
+    def failure(self) -> Refused | Unreachable | None:
+        self._listener.join(0.3)
+        if not self._last_words:
+            return None
+        refused = any(words in self._last_words for words in _PROXY_REFUSALS)
+        return (Refused if refused else Unreachable)(
+            f"the proxy failed ({self._last_words}); check ProxyJump or ProxyCommand with `ssh`"
+        )
+
+
+def first_server(settings: Settings) -> str:
+    """Names the server that a login meets first, as far as the settings show it."""
+    if settings.proxy_jump:
+        return settings.proxy_jump.split(",")[0]
+    if settings.proxy_command:
+        return settings.proxy_command.replace(settings.hostname, "")
+    return f"{settings.hostname}:{settings.port}"
+
+
+def open_link(settings: Settings, deadline: Deadline) -> Link:
+    if settings.proxy_jump:
+        return ProxyLink(_jump_command(settings, settings.proxy_jump))
+    if settings.proxy_command:
+        return ProxyLink(["/bin/sh", "-c", f"exec {settings.proxy_command}"])
+    return Link(_connect(settings.hostname, settings.port, deadline))
+
+
+def _jump_command(settings: Settings, hops: str) -> list[str]:
+    if not shutil.which("ssh"):
+        raise Refused("ProxyJump needs OpenSSH; install the `ssh` client")
+    earlier, _, last = hops.rpartition(",")
+    command = ["ssh", "-o", "BatchMode=yes", "-W", f"[{settings.hostname}]:{settings.port}"]
+    if settings.config_file:
+        command += ["-F", settings.config_file]
+    if earlier:
+        command += ["-J", earlier]
+    # Only the URL form can carry a port.
+    return [*command, "--", "ssh://" + last.removeprefix("ssh://") if ":" in last else last]
+
+
+def _connect(hostname: str, port: int, deadline: Deadline) -> socket.socket:
+    addresses = _look_up(hostname, port, deadline)
+    failure = OSError()
+    for tried, (family, kind, protocol, _, address) in enumerate(addresses):
+        with contextlib.ExitStack() as on_failure:
+            try:
+                connection = on_failure.enter_context(socket.socket(family, kind, protocol))
+                connection.settimeout(deadline.left_s / (len(addresses) - tried))
+                connection.connect(address)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            except OSError as error:
+                failure = error
+            else:
+                on_failure.pop_all()
+                return connection
+    raise Unreachable(_explain(failure, f"port {port} of {hostname}"))
+
+
+def _explain(error: OSError, place: str) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return f"connection refused on {place}; check the port, and that sshd runs there"
+    if isinstance(error, TimeoutError):
+        return f"no answer from {place}; check that it is up, and whether it needs a VPN or bastion"
+    if error.errno == errno.EMFILE:
+        return "too many open files; raise `ulimit -n`"
+    return f"cannot reach {place} ({error.strerror}); check the address and your network"
+
+
+def _look_up(hostname: str, port: int, deadline: Deadline) -> list[Any]:
+    """The resolver has no time limit of its own, so it gets a thread that can be left behind."""
+    answer: Future[list[Any]] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(socket.getaddrinfo(hostname, port, type=socket.SOCK_STREAM))
+        except (OSError, UnicodeError) as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        return answer.result(deadline.left_s)
+    except FutureTimeout:
+        raise Unreachable(f"no answer from DNS for {hostname}; check your network") from None
+    except (OSError, UnicodeError):
+        raise Unreachable(
+            f"unknown host {hostname}; check the spelling, or give it a HostName in ~/.ssh/config"
+        ) from None

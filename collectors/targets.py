@@ -1,0 +1,143 @@
+"""The words of a command line, sorted into hosts and local paths."""
+
+import glob
+import ipaddress
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import hostlist
+
+from runwatch.model.problem import Problem
+
+MOST_HOSTS = 4096
+
+_SCHEME = "ssh://"
+_HOSTS_AND_LOGS = re.compile(r"(?P<hosts>[^/]+?):(?P<logs>[/~].*)", re.DOTALL)
+_FILE_ENDING = re.compile(r"\.(log|txt|out|err|jsonl?|csv|gz|bz2|xz|zst)(\.\d+)?$", re.IGNORECASE)
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+# Names end up in `ssh`'s arguments and in ProxyCommand, so they hold nothing that either reads.
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_USER = re.compile(r"\w[\w.@+-]*", re.ASCII)
+_IPV6 = re.compile(r"[0-9a-f.]*:[0-9a-f.]*:[0-9a-f:.]*(%[\w.-]+)?", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class HostTarget:
+    name: str  # as the user typed it
+    address: str
+    user: str | None = None
+    port: int | None = None
+    logs: tuple[str, ...] = ()  # in place of the discovered ones
+
+
+@dataclass(frozen=True, slots=True)
+class Targets:
+    hosts: tuple[HostTarget, ...]
+    paths: tuple[str, ...]
+
+
+def parse_targets(words: Sequence[str]) -> Targets:
+    hosts: list[HostTarget] = []
+    paths: list[str] = []
+    for word in words:
+        if found := _local_paths(word):
+            paths += found
+        else:
+            hosts += _hosts(word)
+    return Targets(_each_once(hosts), tuple(dict.fromkeys(paths)))
+
+
+def _local_paths(word: str) -> list[str]:
+    """The paths that `word` stands for; none if it names hosts."""
+    if word.startswith(_SCHEME):
+        return []
+    if word == "-" or os.path.lexists(word):
+        return [word]
+    if _HOSTS_AND_LOGS.fullmatch(word) or not _looks_like_a_file(word):
+        return []
+    pattern = os.path.expanduser(word) if word.startswith("~/") else word
+    return sorted(glob.glob(pattern, recursive=True)) or [pattern]
+
+
+def _looks_like_a_file(word: str) -> bool:
+    if re.match(r"[\w@.,\[\]-]+:", word):  # node01:train.log was meant for a host
+        return False
+    return bool(re.search(r"[/*?]|^[.~]", word) or _FILE_ENDING.search(word))
+
+
+def _hosts(word: str) -> list[HostTarget]:
+    names = word.removeprefix(_SCHEME)
+    logs: tuple[str, ...] = ()
+    if match := _HOSTS_AND_LOGS.fullmatch(names):
+        names, logs = match["hosts"], (match["logs"],)
+    parts = [part for part in _COMMA_OUTSIDE_BRACKETS.split(names.removesuffix("/")) if part]
+    if not parts:
+        raise Problem(f"{word!r} names no host or file; write for example node01 or train.log")
+    return [replace(host, logs=logs) for part in parts for host in _expand(part)]
+
+
+def _expand(part: str) -> list[HostTarget]:
+    """One `user@node[01-16]:2222`, in which the user, the range and the port are optional."""
+    user, at, place = part.rpartition("@")
+    if at and not _USER.fullmatch(user):
+        raise Problem(f"{part!r} has a bad user name; write for example alice@node01")
+    pattern, colon, port = (place, "", "") if _is_ipv6(place) else _split_port(place)
+    number = _port(port, part) if colon else None
+    return [
+        HostTarget(f"{user}{at}{name}{colon}{port}", name.strip("[]"), user or None, number)
+        for name in _names(pattern, part)
+    ]
+
+
+def _split_port(place: str) -> tuple[str, str, str]:
+    start = place.find("]") if place.startswith("[") else 0
+    colon = place.find(":", max(start, 0))
+    return (place, "", "") if colon < 0 else (place[:colon], ":", place[colon + 1 :])
+
+
+def _port(text: str, part: str) -> int:
+    if re.fullmatch(r"[0-9]{1,5}", text) and 0 < int(text) < 65536:
+        return int(text)
+    raise Problem(
+        f"{part!r} has a bad port; after the colon put a number from 1 to 65535, "
+        "or a path that starts with / or ~"
+    )
+
+
+def _names(pattern: str, part: str) -> list[str]:
+    if _is_ipv6(pattern.removeprefix("[").removesuffix("]")):
+        return [pattern]
+    try:
+        names: list[str] = hostlist.expand_hostlist(pattern)
+    except (hostlist.BadHostlist, ValueError) as error:
+        raise Problem(
+            f"{part!r} is not a range of hosts ({error}); write for example 'node[01-16,20]'"
+        ) from None
+    if not names or not all(_NAME.fullmatch(name) for name in names):
+        raise Problem(
+            f"{part!r} is neither a file nor a host name; a host name starts with a letter "
+            "or a digit and holds only those, '.', '-' and '_'"
+        )
+    return names
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        ipaddress.IPv6Address(text)
+    except ValueError:
+        return False
+    return _IPV6.fullmatch(text) is not None
+
+
+def _each_once(hosts: Iterable[HostTarget]) -> tuple[HostTarget, ...]:
+    """A host that is named again keeps its first name and gains the later logs."""
+    merged: dict[tuple[str, str | None, int | None], HostTarget] = {}
+    for host in hosts:
+        identity = (host.address.lower(), host.user, host.port)
+        first = merged.get(identity, host)
+        merged[identity] = replace(first, logs=tuple(dict.fromkeys(first.logs + host.logs)))
+    if len(merged) > MOST_HOSTS:
+        raise Problem(f"{len(merged)} hosts are too many; name at most {MOST_HOSTS}")
+    return tuple(merged.values())

@@ -1,0 +1,37 @@
+"""Run inside a test cluster: log in to hosts all at once, and print how each login went."""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from runwatch.collectors.ssh import SshOptions
+from runwatch.collectors.ssh.transport import ssh_transports
+from runwatch.collectors.targets import parse_targets
+from runwatch.model.problem import Problem
+
+
+def ask(transport):
+    try:
+        channel = transport.open()
+    except Problem as problem:
+        return f"{type(problem).__name__}: {problem}"
+    channel.send(b"echo grumble >&2; hostname; exit\n")
+    answer = b"".join(iter(lambda: channel.receive(60), b""))
+    assert channel.complaint().endswith("grumble\n")
+    channel.close()
+    channel.close()
+    return answer.decode().strip()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-F")
+    parser.add_argument("-i", action="append", default=[])
+    parser.add_argument("--patience", type=float, default=60)
+    parser.add_argument("targets", nargs="+")
+    given = parser.parse_args()
+    options = SshOptions(given.F, tuple(given.i))
+    transports = ssh_transports(parse_targets(given.targets).hosts, options)
+    with ThreadPoolExecutor(len(transports)) as pool:
+        patient = [replace(each, patience_s=given.patience) for each in transports]
+        print(*pool.map(ask, patient), sep="\n")

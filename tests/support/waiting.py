@@ -1,0 +1,13 @@
+"""Waiting for conditions, never for fixed times."""
+
+import time
+
+
+def wait_for(condition, what, timeout_s=60):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout_s} s in vain for {what}")
+        time.sleep(0.1)
+    return value
