@@ -169,7 +169,7 @@ def _keep_last(build: Callable[[_Value], _Index]) -> Callable[[_Value], _Index]:
 def _findings_by_rank(run: Run) -> dict[int | None, Finding]:
     """The worst active alarm that names each rank."""
     active = [finding for finding in run.findings if finding.active and finding.at_least("warning")]
-    mildest_first = sorted(reversed(active), key=_weight)
+    mildest_first = sorted(active, key=_weight, reverse=True)[::-1]
     return {rank: finding for finding in mildest_first for rank in finding.ranks}
 
 
