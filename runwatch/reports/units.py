@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 UNKNOWN = "-"
-_COUNTS = frozenset({"global_batch_size", "loss_scale", "nan_steps", "skipped_steps"})
+_COUNTS = frozenset({"global_batch_size", "nan_steps", "skipped_steps"})
 
 
 def number(value: float | None) -> str:
@@ -55,9 +55,14 @@ def metric_value(name: str, value: float | None) -> str:
         return duration(value)
     if name == "mfu":
         return f"{value:.1%}"
-    if name in _COUNTS and value == round(value) and abs(value) < 1e12:
+    if (is_count(name) or name == "loss_scale") and value == round(value) and abs(value) < 1e12:
         return f"{value:,.0f}"
     return number(value)
+
+
+def is_count(metric: str) -> bool:
+    """Whether the metric counts whole things, such as bytes or steps."""
+    return metric in _COUNTS or metric.endswith("_bytes")
 
 
 def rank_ranges(ranks: Iterable[int]) -> str:

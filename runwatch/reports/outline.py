@@ -1,0 +1,135 @@
+"""What a report for people says, and in which order: is it healthy, why not, who is affected."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+
+from runwatch.model.findings import Evidence, Finding
+from runwatch.model.snapshot import Host, Run, Snapshot
+from runwatch.model.text import plain
+from runwatch.reports import tables
+from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
+from runwatch.reports.units import age, counted, rank_ranges
+from runwatch.reports.wording import finding_title, host_status, progress, verdict
+
+# With these limits a report on one run of thousands of ranks still fits in an issue's comment.
+_MOST_FINDINGS = 10
+_MOST_EVIDENCE = 6
+_MOST_LINES = 20
+_LONGEST_LINE = 400
+
+
+def outline(snapshot: Snapshot) -> Iterator[Block]:
+    yield Heading(1, _title(snapshot))
+    if snapshot.loading:
+        yield Lead("info", "Incomplete: some hosts or logs had not been read to the end")
+    for run in snapshot.runs:
+        yield from _run(run, snapshot)
+    if not snapshot.runs:
+        yield Lead("info", "No run found yet" if snapshot.loading else "No run found")
+    if snapshot.notes:
+        yield Lines(at_most(_MOST_LINES, snapshot.notes))
+    yield from _problems(snapshot)
+    yield from tables.other_devices(snapshot)
+
+
+def _title(snapshot: Snapshot) -> str:
+    taken = datetime.fromtimestamp(snapshot.taken_at, timezone.utc)
+    label = " of a simulated cluster" if snapshot.simulated else ""
+    return f"runwatch snapshot{label}, {taken:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
+    yield Heading(2, f"Run {run.id}")
+    yield Lead(*verdict(run), [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)])
+    yield from tables.metrics(run)
+    if run.findings:
+        yield Heading(3, "Findings")
+        yield from _findings(run.findings)
+    yield from tables.ranks(run, snapshot)
+    if run.logs:
+        yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")
+        yield Lines(at_most(6, (plain(str(log)) for log in run.logs)))
+
+
+def _course(run: Run, now: float) -> Iterator[str]:
+    last = "" if run.written_at is None else f"; last step {age(now - run.written_at)} ago"
+    yield progress(run) + last
+    if (trend := run.trend) and trend.verdict != "too_early":
+        change = "" if trend.change_percent is None else f" ({trend.change_percent:+.1f}%)"
+        yield f"{trend.metric} {trend.verdict} over the run{change}"
+    if run.restarts:
+        yield f"{counted(len(run.restarts), 'restart')}, most recently at step {run.restarts[-1]:,}"
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[Block]:
+    for finding in findings[:_MOST_FINDINGS]:
+        yield Case(
+            finding.severity if finding.active else None,
+            _finding_heading(finding),
+            finding.summary,
+            list(_evidence(finding.evidence)),
+            finding.advice,
+        )
+    if len(findings) > _MOST_FINDINGS:
+        yield Lines([left_out(len(findings) - _MOST_FINDINGS)])
+
+
+def _finding_heading(finding: Finding) -> str:
+    facts: list[str] = [finding.severity if finding.active else f"past {finding.severity}"]
+    if finding.step is not None:
+        facts.append(f"step {finding.step:,}")
+    if finding.ranks:
+        noun = "rank" if len(finding.ranks) == 1 else "ranks"
+        facts.append(f"{noun} {shortened(rank_ranges(finding.ranks), 60)}")
+    if finding.host:
+        facts.append(finding.host)
+    return f"{finding_title(finding)} ({'; '.join(facts)})"
+
+
+def _evidence(evidence: Sequence[Evidence]) -> Iterator[str]:
+    """Each line under the name of its log. The last is always kept: a traceback ends in its point."""
+    skipped = max(len(evidence) - _MOST_EVIDENCE, 0)
+    shown = [*evidence[: _MOST_EVIDENCE - 1], evidence[-1]] if skipped else evidence
+    log = None
+    for item in shown:
+        if item.log and item.log != log:
+            yield plain(str(item.log))
+        log = item.log
+        place = "" if log is None else "  " if item.line is None else f"  {item.line}: "
+        yield place + shortened(item.text, _LONGEST_LINE)
+    if skipped:
+        yield left_out(skipped)
+
+
+def _problems(snapshot: Snapshot) -> Iterator[Block]:
+    told = [finding for run in snapshot.runs for finding in run.findings]
+    findings = [finding for finding in snapshot.findings if finding not in told]
+    lines = [*at_most(_MOST_LINES, _host_lines(snapshot)), *at_most(_MOST_LINES, snapshot.problems)]
+    if lines or findings:
+        yield Heading(2, "Hosts and files")
+    if lines:
+        yield Lines(lines)
+    yield from _findings(findings)
+
+
+def _host_lines(snapshot: Snapshot) -> Iterator[str]:
+    """One line for each complaint, however many hosts share it."""
+    told = {*snapshot.notes, *(note for run in snapshot.runs for note in run.notes)}
+    hosts = defaultdict(list)
+    for host in sorted(snapshot.hosts, key=lambda host: host.state == "ok"):
+        for complaint in _complaints(host):
+            if complaint not in told and f"{host.name}: {complaint}" not in told:
+                hosts[complaint].append(host.name)
+    for complaint, names in hosts.items():
+        more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
+        yield f"{', '.join(names[:4])}{more}: {shortened(complaint, _LONGEST_LINE)}"
+
+
+def _complaints(host: Host) -> Iterator[str]:
+    severity, state = host_status(host)
+    if severity or host.error:
+        yield f"{state}: {host.error}" if host.error else state
+    if host.device_error:
+        yield host.device_error
+    yield from host.notes

@@ -1,0 +1,143 @@
+"""A report's tables: metrics, ranks and the devices that no rank uses."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from runwatch.model.devices import Device
+from runwatch.model.findings import SEVERITIES
+from runwatch.model.snapshot import Host, Rank, Run, Snapshot
+from runwatch.model.steps import METRICS
+from runwatch.reports.blocks import Block, Heading, Lines, Table, at_most, left_out, shortened
+from runwatch.reports.sparkline import sparkline
+from runwatch.reports.units import UNKNOWN, age, counted, gib, metric_value, rank_ranges
+from runwatch.reports.wording import MARKS, Status, rank_status
+
+_MOST_ROWS = 64
+_MOST_ODD_RANKS = 24
+_MOST_METRICS = 20
+_STALE_AFTER_S = 15
+_CURVE_WIDTH = 32
+_FIRST_METRICS = ("loss", "reward", "step_time_s")
+_LABELS = {"step_time_s": "step time"}
+_NUMERIC = frozenset(
+    {"Latest", "Rank", "Dev", "Memory (GiB)", "Allocated (GiB)", "Util", "Temp", "Power"}
+    | {"Step", "Loss", "Step time"}
+)
+
+
+def metrics(run: Run) -> Iterator[Block]:
+    names = dict.fromkeys((*_FIRST_METRICS, *METRICS, *sorted(run.latest)))
+    shown = [name for name in names if name in run.latest]
+    if shown:
+        yield Table([_metric_row(name, run) for name in shown[:_MOST_METRICS]], _NUMERIC)
+    if len(shown) > _MOST_METRICS:
+        yield Lines([left_out(len(shown) - _MOST_METRICS)])
+
+
+def ranks(run: Run, snapshot: Snapshot) -> Iterator[Block]:
+    """Every rank, or where there are too many, the odd ones in full and the rest by state."""
+    if not run.ranks:
+        return
+    yield Heading(3, "Ranks")
+    shown = [(rank, rank_status(rank, run, snapshot)) for rank in run.ranks]
+    rest: list[tuple[Rank, Status]] = []
+    if len(shown) > _MOST_ROWS:
+        shown.sort(key=lambda pair: (None, *SEVERITIES).index(pair[1][0]), reverse=True)
+        odd = min(sum(severity is not None for _, (severity, _) in shown), _MOST_ODD_RANKS)
+        shown, rest = shown[:odd], shown[odd:]
+    if shown:
+        yield Table([_rank_row(*pair, snapshot.taken_at) for pair in shown], _NUMERIC)
+    groups = defaultdict(list)
+    for rank, (_, words) in rest:
+        groups[words].append(rank)
+    if groups:
+        yield Lines(at_most(12, (_group(*group, snapshot.taken_at) for group in groups.items())))
+
+
+def other_devices(snapshot: Snapshot) -> Iterator[Block]:
+    used = {(r.host, r.device.index) for run in snapshot.runs for r in run.ranks if r.device}
+    others = [(h, d) for h in snapshot.hosts for d in h.devices if (h.name, d.index) not in used]
+    if not others:
+        return
+    yield Heading(2, "Other devices" if used else "Devices")
+    if len(others) > _MOST_ROWS:
+        others.sort(key=lambda pair: pair[1].health in ("ok", None))
+    yield Table([_device_row(*pair, snapshot.taken_at) for pair in others[:_MOST_ROWS]], _NUMERIC)
+    if len(others) > _MOST_ROWS:
+        yield Lines([left_out(len(others) - _MOST_ROWS)])
+
+
+def _metric_row(name: str, run: Run) -> dict[str, str]:
+    series = run.table.series(name)
+    reached = series.x <= (run.step or 0)  # later steps are those of an earlier attempt
+    steps, values = series.x[reached], series.y[reached]
+    notes = ["derived"] if name in run.derived else []
+    if len(steps) and steps[-1] != run.step:
+        notes.append(f"at step {steps[-1]:,}")
+    return {
+        "Metric": shortened(_LABELS.get(name, name), 32),
+        "Latest": metric_value(name, run.latest[name]),
+        "History": sparkline(values, _CURVE_WIDTH) if name in _FIRST_METRICS else "",
+        "Note": ", ".join(notes),
+    }
+
+
+def _rank_row(rank: Rank, status: Status, now: float) -> dict[str, str]:
+    severity, words = status
+    return {
+        "": MARKS[severity],
+        "Rank": _known(rank.rank),
+        "Host": rank.host or UNKNOWN,
+        "Dev": _known(rank.device.index if rank.device else None),
+        "Memory (GiB)": _memory(rank.mem_used_bytes, rank.mem_total_bytes),
+        "Allocated (GiB)": gib(rank.latest.get("mem_allocated_bytes")),
+        "Util": _known(rank.device.util_percent if rank.device else None, "%"),
+        "Temp": _known(rank.device.temp_c if rank.device else None, "°C"),
+        "Read": _staleness(rank.device_read_at, now),
+        "Step": f"{rank.table.steps[-1]:,}" if len(rank.table) else UNKNOWN,
+        "Step time": metric_value("step_time_s", rank.latest.get("step_time_s")),
+        "Loss": metric_value("loss", rank.latest.get("loss")),
+        "State": words,
+    }
+
+
+def _group(state: str, members: Sequence[Rank], now: float) -> str:
+    numbers = rank_ranges(rank.rank for rank in members if rank.rank is not None)
+    which = f" ({shortened(numbers, 60)})" if numbers else ""
+    words = f"{counted(len(members), 'rank')}{which}: {state}"
+    sizes = [rank.mem_used_bytes for rank in members if rank.mem_used_bytes is not None]
+    if sizes:
+        span = " to ".join(dict.fromkeys((gib(min(sizes)), gib(max(sizes)))))
+        words += f"; memory {span} GiB"
+    oldest = min((rank.device_read_at for rank in members if rank.device_read_at), default=None)
+    stale = _staleness(oldest, now)
+    return f"{words}, read up to {stale}" if sizes and stale else words
+
+
+def _device_row(host: Host, device: Device, now: float) -> dict[str, str]:
+    health = [part for part in (device.health, device.health_reason) if part]
+    return {
+        "": MARKS[None if device.health == "ok" else device.health],
+        "Host": host.name,
+        "Dev": str(device.index),
+        "Model": device.name or UNKNOWN,
+        "Memory (GiB)": _memory(device.mem_used_bytes, device.mem_total_bytes),
+        "Util": _known(device.util_percent, "%"),
+        "Temp": _known(device.temp_c, "°C"),
+        "Power": _known(device.power_w, " W"),
+        "Read": _staleness(host.devices_read_at, now),
+        "Pids": shortened(" ".join(str(process.pid) for process in device.processes or ()), 24),
+        "Health": shortened(": ".join(health), 80) or UNKNOWN,
+    }
+
+
+def _known(value: float | None, unit: str = "") -> str:
+    return UNKNOWN if value is None else f"{value:.0f}{unit}"
+
+
+def _memory(used: int | None, total: int | None) -> str:
+    return gib(used) if total is None else f"{gib(used)} / {gib(total)}"
+
+
+def _staleness(read_at: float | None, now: float) -> str:
+    return "" if read_at is None or now - read_at < _STALE_AFTER_S else f"{age(now - read_at)} ago"
