@@ -12,6 +12,7 @@ from pathlib import Path
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
 
 from runwatch.collectors.channel import Refused
 from runwatch.collectors.ssh.deadline import Deadline
@@ -88,7 +89,7 @@ def _load(path: str) -> paramiko.PKey:
         raise Refused(f"{path} is encrypted: run `ssh-add {path}` first") from None
     except OSError as error:
         raise Refused(f"{path} cannot be read ({error.strerror}): name a key with -i") from None
-    except (ValueError, UnsupportedAlgorithm, paramiko.UnknownKeyType, paramiko.SSHException):
+    except (ValueError, UnsupportedAlgorithm, UnknownKeyType, paramiko.SSHException):
         raise Refused(f"{path} is no RSA, ECDSA or Ed25519 private key: name one with -i") from None
 
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-cluster lint system-packages
+
+demo: .venv/has-app
+	$(BIN)/runwatch --demo
+
+test: .venv/has-test system-packages
+	$(BIN)/pytest -rs -m "not cluster"
+
+# The tests that run real jobs. PyTorch makes this a large download.
+test-cluster: .venv/has-test .venv/has-cluster system-packages
+	$(BIN)/pytest -rs -m cluster
+
+lint: .venv/has-lint
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Where this fails, the tests that need these packages are skipped.
+system-packages:
+	@.ci/install-system-packages || true
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' \
+		|| { echo "runwatch needs Python 3.10 or later: try make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-app: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/has-test .venv/has-lint .venv/has-cluster: .venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
