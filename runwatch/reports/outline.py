@@ -88,7 +88,7 @@ def _finding_heading(finding: Finding) -> str:
 
 
 def _evidence(evidence: Sequence[Evidence]) -> Iterator[str]:
-    """Each line under the name of its log. The last is always kept: a traceback ends in its point."""
+    """Each line under its log's name. The last is always kept: a traceback ends in its point."""
     skipped = max(len(evidence) - _MOST_EVIDENCE, 0)
     shown = [*evidence[: _MOST_EVIDENCE - 1], evidence[-1]] if skipped else evidence
     log = None

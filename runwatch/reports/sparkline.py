@@ -76,4 +76,4 @@ def _levels(peaks: Floats, low: float | None, high: float | None) -> Ints:
     if top <= bottom:
         return np.zeros(len(peaks), np.int64)
     shares = (peaks.clip(bottom, top) - bottom) / (top - bottom)
-    return np.minimum(shares * len(BARS), len(BARS) - 1).astype(np.int64)
+    return np.asarray(np.minimum(shares * len(BARS), len(BARS) - 1), np.int64)

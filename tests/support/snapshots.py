@@ -163,8 +163,7 @@ def troubled(steps=120):
 def per_rank(ranks=4, per_host=2):
     """Every rank logs its own steps."""
     base = healthy(ranks, per_host)
-    steps = training(30)
-    steps = replace(steps, steps=steps.steps + 90)
+    steps = base.runs[0].table.rows(slice(-30, None))
     own = tuple(replace(r, table=steps, latest=latest(steps)) for r in base.runs[0].ranks)
     return with_run(base, ranks=own)
 
