@@ -1,0 +1,36 @@
+"""Devices as lines of text."""
+
+from textual.content import Content
+
+from runwatch.model.devices import Device
+from runwatch.model.snapshot import Snapshot
+from runwatch.reports.units import gib
+from runwatch.tui.look import bar, dotted, muted, toned
+
+
+def all_devices(snapshot: Snapshot) -> list[Content]:
+    """The devices of the hosts that answer: an old reading would pass for a current one."""
+    return [
+        dotted(host.name, describe(device))
+        for host in snapshot.hosts
+        if host.state == "ok"
+        for device in host.devices
+    ]
+
+
+def describe(device: Device) -> Content:
+    used, total = device.mem_used_bytes, device.mem_total_bytes
+    memory = None
+    if used is not None and total:
+        memory = bar(used / total, 8) + f" {gib(used):>4}/{gib(total)} GiB"
+    trouble = None
+    if device.health == "warning" or device.health == "critical":
+        trouble = toned(device.health, device.health_reason or device.health)
+    return dotted(
+        Content.assemble(str(device.index), " ", muted(device.name or device.vendor)),
+        memory,
+        None if device.util_percent is None else f"{device.util_percent:3.0f}% use",
+        None if device.temp_c is None else f"{device.temp_c:.0f}°C",
+        None if device.power_w is None else f"{device.power_w:.0f} W",
+        trouble,
+    )

@@ -1,0 +1,47 @@
+"""Every finding in full, with its evidence and advice."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.widgets import Footer
+
+from runwatch.model.findings import Finding
+from runwatch.model.snapshot import Snapshot
+from runwatch.tui import troubles
+from runwatch.tui.look import MUTED, muted
+from runwatch.tui.panes import Lines, Page
+from runwatch.tui.title_bar import TitleBar
+from runwatch.tui.view import BACK, View
+
+
+class FindingsView(View):
+    BINDINGS: ClassVar[list[BindingType]] = [BACK]
+
+    def compose(self) -> ComposeResult:
+        yield TitleBar()
+        with Page():
+            yield Lines("in-full", title="findings")
+            yield Lines("notices", title="notes")
+        yield Footer()
+
+    def draw(self, snapshot: Snapshot) -> None:
+        run = self.run
+        self.query_one(TitleBar).show(snapshot, run, "findings")
+        findings = troubles.findings_of(snapshot, run)
+        text = [line for finding in findings for line in (*_in_full(finding), Content())]
+        self.query_one("#in-full", Lines).show(text[:-1] or [muted("Nothing has been found.")])
+        self.query_one("#notices", Lines).show(troubles.notices(snapshot, run))
+
+
+def _in_full(finding: Finding) -> Iterator[Content]:
+    yield troubles.headline(finding)
+    for _, group in groupby(finding.evidence, lambda evidence: evidence.log):
+        evidence = list(group)
+        if source := troubles.source(evidence[0]):
+            yield Content.styled(f"  {source}", f"italic {MUTED}")
+        yield from map(troubles.quoted, evidence)
+    yield troubles.advice(finding)

@@ -1,0 +1,43 @@
+"""The last lines that a rank wrote."""
+
+import asyncio
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.worker import Worker
+
+from runwatch.model.feed import Excerpt, Feed
+from runwatch.model.snapshot import Rank
+from runwatch.model.text import plain
+from runwatch.tui.look import muted
+from runwatch.tui.panes import Lines, Page
+
+
+class LogTail(Page):
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(classes="box")
+        self.border_title = "log"
+        self._feed = feed
+        self._request: Worker[None] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Lines("log-lines")
+
+    def follow(self, run_id: str, rank: Rank) -> None:
+        """Ask for the newest lines, unless an answer is still due."""
+        if self._request is None or self._request.is_finished:
+            self._request = self.run_worker(self._fetch(run_id, rank))
+
+    async def _fetch(self, run_id: str, rank: Rank) -> None:
+        self._show(await asyncio.to_thread(self._feed.last_lines, run_id, rank))
+
+    def _show(self, excerpt: Excerpt | None) -> None:
+        text = [muted("This rank has no log in view. Name one with --log GLOB.")]
+        if excerpt:
+            self.border_title = "log" if excerpt.own else "shared log: not only this rank's lines"
+            self.border_subtitle = Content(plain(str(excerpt.log)))
+            text = [Content(plain(line)) for line in excerpt.lines] or [muted("Nothing yet.")]
+        if self.is_vertical_scroll_end:  # whoever has scrolled up is left there
+            self.scroll_end(animate=False)
+        for pane in self.query(Lines):
+            pane.show(text)

@@ -1,0 +1,36 @@
+"""Which of a run's numbers the views put forward, and what they call them."""
+
+import math
+
+import numpy as np
+from textual.content import Content
+
+from runwatch.model.snapshot import Run
+from runwatch.model.steps import Series
+from runwatch.reports.units import metric_value
+from runwatch.tui.look import UNKNOWN, toned
+
+HEADLINE = {"loss": "loss", "reward": "reward", "step_time_s": "step time"}
+
+
+def headline_metrics(run: Run) -> list[str]:
+    return [metric for metric in HEADLINE if metric in run.table.columns]
+
+
+def label(metric: str, run: Run) -> str:
+    return HEADLINE[metric] + (" (derived)" if metric in run.derived else "")
+
+
+def figure(metric: str, value: float | None) -> Content:
+    if value is None:
+        return UNKNOWN
+    return toned(None if math.isfinite(value) else "critical", metric_value(metric, value))
+
+
+def history(run: Run, metric: str) -> Series:
+    """The metric up to the current step: what lies beyond belongs to an earlier attempt."""
+    series = run.table.series(metric)
+    if run.step is None:
+        return series
+    end = int(np.searchsorted(series.x, run.step, side="right"))
+    return Series(series.x[:end], series.y[:end])

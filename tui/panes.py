@@ -1,0 +1,34 @@
+"""Plain containers for text."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from runwatch.tui.look import lines
+
+
+class Lines(Static):
+    """Some lines of text, which take no room when there are none."""
+
+    def __init__(self, id: str, *, title: str | None = None) -> None:
+        """With a title, the lines stand in a box."""
+        super().__init__(id=id, classes="box" if title else None)
+        self.border_title = title
+        self.display = False
+
+    def show(self, parts: Sequence[Content]) -> None:
+        self.display = bool(parts)
+        text = lines(parts)
+        if not (isinstance(self.content, Content) and text.is_same(self.content)):
+            self.update(text)
+
+
+class Page(VerticalScroll):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "scroll_down", "Scroll down", show=False),
+        Binding("up,k", "scroll_up", "Scroll up", show=False),
+    ]

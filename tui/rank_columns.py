@@ -1,0 +1,158 @@
+"""The columns of the rank table, and which of them fit a given width."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from rich.cells import cell_len
+from textual.content import Content
+
+from runwatch.model.findings import Severity
+from runwatch.model.snapshot import Rank, Run, Snapshot
+from runwatch.reports.sparkline import sparkline
+from runwatch.reports.units import age, gib
+from runwatch.reports.wording import rank_status
+from runwatch.tui.look import TRACE, UNKNOWN, bar, mark, muted, toned
+from runwatch.tui.metrics import figure
+
+GAP = 2
+_STALE_AFTER_S = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    rank: Rank
+    severity: Severity | None
+    status: str
+    stale_s: float | None  # the age of the device's figures, once they are no longer current
+
+    @classmethod
+    def of(cls, rank: Rank, run: Run, snapshot: Snapshot) -> "Row":
+        age_s = 0 if rank.device_read_at is None else snapshot.taken_at - rank.device_read_at
+        stale_s = age_s if age_s > _STALE_AFTER_S else None
+        return cls(rank, *rank_status(rank, run, snapshot), stale_s)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    heading: str
+    width: int
+    cell: Callable[[Row, int], Content]
+    priority: int  # the highest number is dropped first
+    right: bool = False
+    grows_to: int = 0
+
+    def fit(self, text: Content) -> Content:
+        if self.right:
+            return text.right(self.width, ellipsis=True)
+        return text.truncate(self.width, ellipsis=True, pad=True)
+
+
+def columns_for(ranks: Sequence[Rank], width: int) -> list[Column]:
+    """Drop columns by priority until they fit, then give what is left to the histories."""
+    columns = _with_figures(ranks)
+    while _width(columns) > width and any(column.priority for column in columns):
+        columns.remove(max(columns, key=lambda column: column.priority))
+    wanted = sum(column.grows_to - column.width for column in columns if column.grows_to)
+    share = min(max(width - _width(columns), 0) / wanted, 1)
+    return [
+        replace(column, width=column.width + int(max(column.grows_to - column.width, 0) * share))
+        for column in columns
+    ]
+
+
+def _width(columns: Sequence[Column]) -> int:
+    return sum(column.width + GAP for column in columns) - GAP
+
+
+def _with_figures(ranks: Sequence[Rank]) -> list[Column]:
+    """Only the columns that some rank has a figure for."""
+    columns = [Column("", 1, _mark, 0), Column("RANK", 5, _number, 0, right=True)]
+    if hosts := {rank.host for rank in ranks if rank.host}:
+        columns.append(Column("HOST", min(max(4, *map(cell_len, hosts)), 20), _host, 1))
+    if any(rank.device or rank.mem_used_bytes is not None for rank in ranks):
+        columns += [
+            Column("DEV", 3, _device, 7, right=True),
+            Column("MEMORY GiB", 11, _memory, 2, right=True),
+            Column("", 8, _memory_bar, 6, grows_to=20),
+            Column("HISTORY", 8, _memory_history, 9, grows_to=48),
+            Column("USE", 4, _use, 5, right=True),
+            Column("TEMP", 4, _temperature, 10, right=True),
+        ]
+    if any(len(rank.table) for rank in ranks):
+        columns += [
+            Column("STEP", 7, _step, 8, right=True),
+            Column("TIME", 7, _step_time, 4, right=True),
+            Column("LOSS", 7, _loss, 11, right=True),
+            Column("LOSS TREND", 10, _loss_history, 3, grows_to=48),
+        ]
+    return [*columns, Column("STATE", 15, _state, 0, grows_to=40)]
+
+
+def _mark(row: Row, width: int) -> Content:
+    return mark(row.severity)
+
+
+def _number(row: Row, width: int) -> Content:
+    return Content("?" if row.rank.rank is None else str(row.rank.rank))
+
+
+def _host(row: Row, width: int) -> Content:
+    host = row.rank.host
+    if host and len(host) > width:
+        return Content("…" + host[1 - width :])  # a cluster's names differ at their ends
+    return Content(host) if host else UNKNOWN
+
+
+def _device(row: Row, width: int) -> Content:
+    return muted(str(row.rank.device.index)) if row.rank.device else UNKNOWN
+
+
+def _memory(row: Row, width: int) -> Content:
+    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
+    if used is None:
+        return UNKNOWN
+    return Content.assemble(gib(used), muted(f"/{gib(total)}" if total else ""))
+
+
+def _memory_bar(row: Row, width: int) -> Content:
+    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
+    return bar(used / total, width) if used is not None and total else Content()
+
+
+def _memory_history(row: Row, width: int) -> Content:
+    trace = sparkline(row.rank.memory.y, width, low=0, high=row.rank.mem_total_bytes)
+    return Content.styled(trace, TRACE)
+
+
+def _use(row: Row, width: int) -> Content:
+    use = row.rank.device.util_percent if row.rank.device else None
+    return UNKNOWN if use is None else Content(f"{use:.0f}%")
+
+
+def _temperature(row: Row, width: int) -> Content:
+    degrees = row.rank.device.temp_c if row.rank.device else None
+    return UNKNOWN if degrees is None else Content(f"{degrees:.0f}°")
+
+
+def _step(row: Row, width: int) -> Content:
+    steps = row.rank.table.steps
+    return Content(str(steps[-1])) if len(steps) else UNKNOWN
+
+
+def _step_time(row: Row, width: int) -> Content:
+    return figure("step_time_s", row.rank.latest.get("step_time_s"))
+
+
+def _loss(row: Row, width: int) -> Content:
+    return figure("loss", row.rank.latest.get("loss"))
+
+
+def _loss_history(row: Row, width: int) -> Content:
+    return Content.styled(sparkline(row.rank.table.series("loss").y, width), TRACE)
+
+
+def _state(row: Row, width: int) -> Content:
+    text = toned(row.severity, row.status) if row.severity else muted(row.status)
+    if row.stale_s is None or row.status.startswith("no contact"):
+        return text
+    return text + muted(f" · read {age(row.stale_s)} ago")

@@ -1,0 +1,74 @@
+"""Findings, and whatever limits the view, as lines of text."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from textual.content import Content
+
+from runwatch.model.findings import Evidence, Finding, Severity
+from runwatch.model.snapshot import Host, Run, Snapshot
+from runwatch.reports.wording import finding_title
+from runwatch.tui.look import FAINT, MUTED, mark, marked, muted, toned
+
+_HOSTS_NAMED = 3
+
+
+def findings_of(snapshot: Snapshot, run: Run | None) -> list[Finding]:
+    """The run's findings, then those about hosts that the run does not repeat."""
+    own = run.findings if run else ()
+    return [*own, *(finding for finding in snapshot.findings if finding not in own)]
+
+
+def headline(finding: Finding) -> Content:
+    severity = finding.severity if finding.active else None
+    title = toned(severity, finding_title(finding))
+    return Content.assemble(
+        mark(severity), " ", title, "  ", (finding.summary, "" if finding.active else MUTED)
+    )
+
+
+def source(evidence: Evidence) -> str:
+    if evidence.log is None:
+        return ""
+    return f"{evidence.log}:{evidence.line}" if evidence.line else str(evidence.log)
+
+
+def quoted(evidence: Evidence) -> Content:
+    return Content.assemble(("  │ ", FAINT), muted(evidence.text))
+
+
+def advice(finding: Finding) -> Content:
+    return Content.assemble(("  → ", "$accent"), finding.advice)
+
+
+def notices(snapshot: Snapshot, run: Run | None) -> list[Content]:
+    """What the user cannot see, and why. What a finding already tells is not repeated."""
+    told = {finding.host for finding in snapshot.findings if finding.active}
+    hosts_by_trouble: dict[tuple[Severity, str], list[str]] = defaultdict(list)
+    for host in snapshot.hosts:
+        for trouble in _host_troubles(host, has_finding=host.name in told):
+            hosts_by_trouble[trouble].append(host.name)
+    return [
+        *(marked("info", note) for note in (run.notes if run else ())),
+        *(marked("warning", problem) for problem in snapshot.problems),
+        *(
+            marked(severity, f"{_some(names)}: {text}")
+            for (severity, text), names in hosts_by_trouble.items()
+        ),
+    ]
+
+
+def _host_troubles(host: Host, *, has_finding: bool) -> Iterator[tuple[Severity, str]]:
+    if host.state == "connecting":
+        yield "info", "connecting"
+    elif host.state != "ok" and not has_finding:
+        yield "warning", f"{host.state}: {host.error}" if host.error else host.state
+    if host.device_error:
+        yield "info", host.device_error
+    for note in host.notes:
+        yield "info", note
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _HOSTS_NAMED
+    return ", ".join(names[:_HOSTS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
