@@ -1,0 +1,83 @@
+"""The simulated accelerators, and the tables that their vendors' tools print."""
+
+from collections.abc import Sequence
+
+from runwatch.collectors.demo.scenario import Gauges, Hardware
+
+_RULE = f"+{'=' * 27}+{'=' * 15}+{'=' * 54}+"
+_GPU_HEADER = (
+    "index, uuid, name, pci.bus_id, memory.used [MiB], memory.total [MiB], utilization.gpu [%], "
+    "temperature.gpu, power.draw [W], clocks_event_reasons.active, "
+    "ecc.errors.uncorrected.volatile.total"
+)
+
+
+def _npu_smi(hardware: Hardware, arguments: tuple[str, ...], chips: Sequence[Gauges]) -> str:
+    lines = [
+        _RULE,
+        _row("NPU   Name", "Health", "Power(W)    Temp(C)           Hugepages-Usage(page)"),
+        _row("Chip", "Bus-Id", "AICore(%)   Memory-Usage(MB)  HBM-Usage(MB)"),
+        _RULE,
+    ]
+    for npu, chip in enumerate(chips):
+        memory = f"{hardware.idle_mib + chip.process_mib:<5}/ {hardware.total_mib}"
+        lines += [
+            _row(f"{npu:<6}{hardware.name}", "OK", f"{chip.power_w:<12.1f}{chip.temp_c:<18}0 / 0"),
+            _row("0", f"0000:{_bus(npu)}", f"{chip.util_percent:<12}{'0    / 0':<18}{memory}"),
+            _RULE,
+        ]
+    lines += [
+        _row("NPU     Chip", "Process id", f"{'Process name':<25}| Process memory(MB)"),
+        _RULE,
+    ]
+    for npu, chip in enumerate(chips):
+        listed = _row(f"{npu:<8}0", str(chip.pid), f"{'python':<25}| {chip.process_mib}")
+        lines += [listed if chip.pid else f"| No running processes found in NPU {npu:<61}|", _RULE]
+    return "\n".join(lines)
+
+
+def _nvidia_smi(hardware: Hardware, arguments: tuple[str, ...], gpus: Sequence[Gauges]) -> str:
+    if arguments[0].startswith("--query-compute-apps"):
+        rows = (f"{_uuid(i)}, {g.pid}, {g.process_mib} MiB" for i, g in enumerate(gpus) if g.pid)
+        return "\n".join(("gpu_uuid, pid, used_gpu_memory [MiB]", *rows))
+    rows = (
+        f"{index}, {_uuid(index)}, {hardware.name}, 00000000:{_bus(index)}, "
+        f"{hardware.idle_mib + gpu.process_mib} MiB, {hardware.total_mib} MiB, "
+        f"{gpu.util_percent} %, {gpu.temp_c}, {gpu.power_w:.2f} W, 0x{0 if gpu.pid else 1:016X}, 0"
+        for index, gpu in enumerate(gpus)
+    )
+    return "\n".join((_GPU_HEADER, *rows))
+
+
+def _row(first: str, second: str, third: str) -> str:
+    return f"| {first:<26}| {second:<14}| {third:<53}|"
+
+
+def _bus(index: int) -> str:
+    return f"{0x19 + 0x0E * index:02X}:00.0"
+
+
+def _uuid(index: int) -> str:
+    return f"GPU-de30{index:04x}-6c1f-4b72-a9d4-03e58b17c2f6"
+
+
+ASCEND_910B = Hardware(
+    "npu-smi",
+    _npu_smi,
+    name="910B2",
+    total_mib=65_536,
+    idle_mib=3_380,
+    idle_power_w=94,
+    busy_power_w=335,
+    busy_percent=88,
+)
+H100 = Hardware(
+    "nvidia-smi",
+    _nvidia_smi,
+    name="NVIDIA H100 80GB HBM3",
+    total_mib=81_559,
+    idle_mib=480,
+    idle_power_w=73,
+    busy_power_w=640,
+    busy_percent=97,
+)
