@@ -1,0 +1,30 @@
+"""Each format against a file that a person has read. UPDATE_GOLDEN=1 rewrites the files."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from runwatch.reports.formats import format_for, render
+from tests.support import snapshots
+
+CASES = {
+    "healthy.txt": snapshots.healthy(),
+    "troubled.txt": snapshots.troubled(),
+    "per_rank.txt": snapshots.per_rank(),
+    "saved_log.txt": snapshots.saved_log(),
+    "no_runs.txt": snapshots.no_runs(),
+    "troubled.md": snapshots.troubled(),
+    "troubled.json": snapshots.troubled(),
+    "troubled.csv": snapshots.troubled(steps=4),
+    "nan_loss.csv": snapshots.nan_loss(),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_report_is_as_approved(name):
+    golden = Path(__file__).with_name("golden") / name
+    report = render(CASES[name], format_for(name))
+    if os.environ.get("UPDATE_GOLDEN"):
+        golden.write_text(report, encoding="utf-8")
+    assert report == golden.read_text(encoding="utf-8")
