@@ -89,7 +89,8 @@ class Paddle:
     def opening(self, job: Job, rank: int) -> str:
         messages = (
             "***** Running training *****",
-            f"  Total train batch size (w. parallel, distributed & accumulation) = {job.batch_size}",
+            "  Total train batch size (w. parallel, distributed & accumulation) = "
+            f"{job.batch_size}",
             f"  Total optimization steps = {job.scenario.total_steps:,}",
         )
         return "".join(_paddle_line(job.training_at, message) for message in messages)

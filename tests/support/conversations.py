@@ -2,6 +2,8 @@
 
 import subprocess
 
+from hypothesis import strategies as st
+
 from runwatch.collectors.vendors.tool import Output
 
 
@@ -22,3 +24,13 @@ def running(path):
         return Output(done.returncode, done.stdout, done.stderr)
 
     return answer
+
+
+@st.composite
+def damaged(draw, text):
+    """`text` with a few stretches replaced by junk."""
+    for _ in range(draw(st.integers(1, 5))):
+        start = draw(st.integers(0, len(text)))
+        junk = draw(st.text("|/, \n\r\x00\x1b[]09.-xNA²训", max_size=8))
+        text = text[:start] + junk + text[start + draw(st.integers(0, 120)) :]
+    return text
