@@ -37,6 +37,7 @@ class RunwatchApp(App[None]):
         Binding("e", "export", "export", tooltip="Write a Markdown snapshot into this folder"),
         Binding("question_mark", "help", "help", tooltip="List the keys"),
         Binding("q", "quit", "quit", tooltip="Quit; the job is not affected"),
+        Binding("ctrl+c", "quit", system=True, show=False),
     ]
 
     snapshot: var[Snapshot | None] = var(None)

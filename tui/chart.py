@@ -13,6 +13,8 @@ from runwatch.tui.look import FAINT, dotted, lines, muted, toned
 from runwatch.tui.metrics import figure
 
 _DOTS_PER_CELL = 2
+_LEAST_SPAN = 0.15  # of the level; on a tighter scale, jitter looks like a storm
+_TITLE_FRAME = 6
 
 
 def step_label(step: float) -> str:
@@ -24,6 +26,7 @@ class Chart(Widget):
         super().__init__(id=metric, classes="box")
         self.metric = metric
         self._series = Series()
+        self._titles = Content(), Content()
         self._x_label: Callable[[float], str] = step_label
         self._limits: tuple[float, float] | None = None
 
@@ -40,10 +43,14 @@ class Chart(Widget):
         self._series = series if finite.all() else Series(series.x[finite], series.y[finite])
         self._x_label, self._limits = x_label, limits
         latest = figure(self.metric, float(series.y[-1])) if len(series) else None
-        self.border_title = dotted(title, latest)
+        self._titles = Content(title), dotted(title, latest)
+        self._choose_title()
         left_out = len(series) - len(self._series)
         self.border_subtitle = toned("warning", f"{left_out:,} NaN or inf" if left_out else "")
         self.refresh()
+
+    def on_resize(self) -> None:
+        self._choose_title()
 
     def render(self) -> Content:
         if not len(self._series):
@@ -64,14 +71,19 @@ class Chart(Widget):
         )
         return lines([*body, muted(" " * margin + self._x_labels(width))])
 
+    def _choose_title(self) -> None:
+        """A figure is shown whole or not at all."""
+        bare, with_figure = self._titles
+        fits = with_figure.cell_length + _TITLE_FRAME <= self.outer_size.width
+        self.border_title = with_figure if fits else bare
+
     def _range(self) -> tuple[float, float]:
         low, high = float(self._series.y.min()), float(self._series.y.max())
         if self._limits:
             low, high = min(low, self._limits[0]), max(high, self._limits[1])
-        if low == high:
-            room = abs(low) / 10 or 1
-            return low - room, high + room
-        return low, high
+        least = _LEAST_SPAN * max(abs(low), abs(high)) or 1
+        room = max(least - (high - low), 0) / 2
+        return low - room, high + room
 
     def _y_labels(self, low: float, high: float, height: int) -> list[str]:
         labels = [""] * max(height, 0)

@@ -12,10 +12,12 @@ from textual.widgets import Footer
 from runwatch.model.findings import Finding
 from runwatch.model.snapshot import Snapshot
 from runwatch.tui import troubles
-from runwatch.tui.look import MUTED, muted
+from runwatch.tui.look import MUTED, hanging, muted
 from runwatch.tui.panes import Lines, Page
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
+
+_FRAME = 5  # borders, padding and the scroll bar
 
 
 class FindingsView(View):
@@ -25,7 +27,7 @@ class FindingsView(View):
         yield TitleBar()
         with Page():
             yield Lines("in-full", title="findings")
-            yield Lines("notices", title="notes")
+            yield Lines("notes", title="notes")
         yield Footer()
 
     def draw(self, snapshot: Snapshot) -> None:
@@ -33,8 +35,10 @@ class FindingsView(View):
         self.query_one(TitleBar).show(snapshot, run, "findings")
         findings = troubles.findings_of(snapshot, run)
         text = [line for finding in findings for line in (*_in_full(finding), Content())]
-        self.query_one("#in-full", Lines).show(text[:-1] or [muted("Nothing has been found.")])
-        self.query_one("#notices", Lines).show(troubles.notices(snapshot, run))
+        width = self.size.width - _FRAME
+        nothing = [muted("Nothing has been found.")]
+        self.query_one("#in-full", Lines).show(hanging(text[:-1], width) or nothing)
+        self.query_one("#notes", Lines).show(hanging(troubles.notices(snapshot, run), width))
 
 
 def _in_full(finding: Finding) -> Iterator[Content]:

@@ -19,7 +19,7 @@ class Help(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,question_mark", "app.pop_screen"),
         Binding("e", "app.export"),
-        Binding("q", "app.quit"),
+        Binding("q,ctrl+c", "app.quit"),
     ]
 
     def __init__(self, bindings: Iterable[ActiveBinding]) -> None:
@@ -44,6 +44,8 @@ class Help(ModalScreen[None]):
 
 
 def _worth_listing(binding: Binding) -> bool:
-    """Leave out what Textual binds for sideways scrolling and focus, which no view uses."""
-    unused = ("_left", "_right", "focus_next", "focus_previous")
-    return not (binding.system or binding.action.endswith(unused))
+    """Leave out Textual's own keys for sideways scrolling, focus, copying and quitting."""
+    return not (
+        binding.key.startswith(("ctrl+", "super+"))
+        or binding.action.endswith(("_left", "_right", "focus_next", "focus_previous"))
+    )

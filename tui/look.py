@@ -25,7 +25,7 @@ THEME = Theme(
 
 MUTED = "$foreground 60%"
 FAINT = "$foreground 20%"
-TRACE = "$foreground 45%"
+TRACE = "$foreground 28%"
 UNKNOWN = Content.styled("-", MUTED)
 
 _TONES: dict[Severity | None, str] = {"warning": "$warning", "critical": "$error"}
@@ -56,6 +56,16 @@ def bar(fraction: float, width: int, style: str = MUTED) -> Content:
 
 def lines(parts: Iterable[Content]) -> Content:
     return Content("\n").join(parts)
+
+
+def hanging(parts: Iterable[Content], width: int) -> list[Content]:
+    """Fold long lines so that they go on under their text, not under their mark."""
+    folded = []
+    for part in parts:
+        indent = 4 if part.plain.startswith("  ") else 2
+        first, *rest = part[indent:].wrap(max(width - indent, 8)) or [Content()]
+        folded += [part[:indent] + first, *(line.pad_left(indent) for line in rest)]
+    return folded
 
 
 def dotted(*parts: Content | str | None) -> Content:

@@ -15,7 +15,7 @@ from runwatch.tui.chart import Chart
 from runwatch.tui.devices import all_devices
 from runwatch.tui.findings_view import FindingsView
 from runwatch.tui.gauges import Gauges
-from runwatch.tui.look import marked, muted, toned
+from runwatch.tui.look import hanging, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, headline_metrics, history, label
 from runwatch.tui.panes import Lines, Page
 from runwatch.tui.rank_table import RankTable
@@ -33,10 +33,12 @@ class Overview(View):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "findings", "findings", tooltip="Every finding, with evidence and advice"),
         Binding("r", "next_run", "next run", tooltip="Switch to the next run"),
-        Binding("slash", "filter", "filter", tooltip="Filter by rank, host, device or state"),
+        # With priority, the field has the focus before the next typed key arrives.
+        Binding("slash", "filter", "filter", priority=True, tooltip="Filter the ranks by text"),
         Binding("escape", "clear_filter", "clear filter", tooltip="Show every rank again"),
     ]
 
+    _keys: frozenset[str] = frozenset()
     _chosen = False  # while runs are still being found, the first is shown unless one was chosen
 
     def compose(self) -> ComposeResult:
@@ -72,6 +74,7 @@ class Overview(View):
         """Return about how many rows they take."""
         room = max(self.size.height // 8, 1)
         notices = _at_most(room if run else 3 * room, troubles.notices(snapshot, run))
+        notices = hanging(notices, self.size.width - 2)
         self.query_one("#notices", Lines).show(notices)
         findings = troubles.findings_of(snapshot, run)
         text = _at_most(room, [troubles.headline(finding) for finding in findings])
@@ -108,14 +111,17 @@ class Overview(View):
 
     def _offer_keys(self) -> None:
         if self.focused is None or not self.focused.display:
-            self.set_focus(self.query_one("#idle" if self.run is None else RankTable))
-        self.refresh_bindings()
+            self.set_focus(self.query_one("RankTable" if self.run else "#idle"))
+        keys = set(self.active_bindings)
+        if keys != self._keys:  # the footer is rebuilt each time that it is told
+            self._keys = frozenset(keys)
+            self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_run":
             return bool(self.snapshot and len(self.snapshot.runs) > 1)
         if action == "filter":
-            return bool(self.run and self.run.ranks)
+            return bool(self.run and self.run.ranks) and not isinstance(self.focused, Input)
         if action == "clear_filter":
             return any(field.value or field.has_focus for field in self.query(Input))
         return True

@@ -37,7 +37,7 @@ class Column:
     heading: str
     width: int
     cell: Callable[[Row, int], Content]
-    priority: int  # the highest number is dropped first
+    priority: int  # 0 is always shown; the highest number is dropped first
     right: bool = False
     grows_to: int = 0
 
@@ -48,10 +48,13 @@ class Column:
 
 
 def columns_for(ranks: Sequence[Rank], width: int) -> list[Column]:
-    """Drop columns by priority until they fit, then give what is left to the histories."""
-    columns = _with_figures(ranks)
-    while _width(columns) > width and any(column.priority for column in columns):
-        columns.remove(max(columns, key=lambda column: column.priority))
+    """Take columns by priority while they fit, then give what is left to those that grow."""
+    offered = _with_figures(ranks)
+    taken: list[Column] = []
+    for column in sorted(offered, key=lambda column: column.priority):
+        if not column.priority or _width([*taken, column]) <= width:
+            taken.append(column)
+    columns = [column for column in offered if column in taken]
     wanted = sum(column.grows_to - column.width for column in columns if column.grows_to)
     share = min(max(width - _width(columns), 0) / wanted, 1)
     return [
@@ -66,26 +69,27 @@ def _width(columns: Sequence[Column]) -> int:
 
 def _with_figures(ranks: Sequence[Rank]) -> list[Column]:
     """Only the columns that some rank has a figure for."""
-    columns = [Column("", 1, _mark, 0), Column("RANK", 5, _number, 0, right=True)]
+    digits = max(len(str(max((rank.rank or 0 for rank in ranks), default=0))), 4)
+    columns = [Column("", 1, _mark, 0), Column("RANK", digits, _number, 0, right=True)]
     if hosts := {rank.host for rank in ranks if rank.host}:
         columns.append(Column("HOST", min(max(4, *map(cell_len, hosts)), 20), _host, 1))
     if any(rank.device or rank.mem_used_bytes is not None for rank in ranks):
         columns += [
-            Column("DEV", 3, _device, 7, right=True),
+            Column("DEV", 3, _device, 9, right=True),
             Column("MEMORY GiB", 11, _memory, 2, right=True),
-            Column("", 8, _memory_bar, 6, grows_to=20),
-            Column("HISTORY", 8, _memory_history, 9, grows_to=48),
-            Column("USE", 4, _use, 5, right=True),
+            Column("", 6, _memory_bar, 7, grows_to=20),
+            Column("HISTORY", 8, _memory_history, 8, grows_to=48),
+            Column("USE", 4, _use, 6, right=True),
             Column("TEMP", 4, _temperature, 10, right=True),
         ]
-    if any(len(rank.table) for rank in ranks):
+    if steps := [rank.table.steps[-1] for rank in ranks if len(rank.table)]:
         columns += [
-            Column("STEP", 7, _step, 8, right=True),
+            Column("STEP", max(len(str(max(steps))), 5), _step, 5, right=True),
             Column("TIME", 7, _step_time, 4, right=True),
             Column("LOSS", 7, _loss, 11, right=True),
-            Column("LOSS TREND", 10, _loss_history, 3, grows_to=48),
+            Column("TREND", 6, _loss_history, 3, grows_to=48),
         ]
-    return [*columns, Column("STATE", 15, _state, 0, grows_to=40)]
+    return [*columns, Column("STATE", 15, _state, 0, grows_to=32)]
 
 
 def _mark(row: Row, width: int) -> Content:
@@ -116,7 +120,9 @@ def _memory(row: Row, width: int) -> Content:
 
 def _memory_bar(row: Row, width: int) -> Content:
     used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
-    return bar(used / total, width) if used is not None and total else Content()
+    if used is None or not total:
+        return Content()
+    return bar(used / total, width)
 
 
 def _memory_history(row: Row, width: int) -> Content:

@@ -27,7 +27,8 @@ def identity(rank: Rank) -> Hashable:
 def matches(row: Row, words: Sequence[str]) -> bool:
     """A number must be the whole rank or pid; other words may be any part of the row's text."""
     rank = row.rank
-    text = f"{rank.host or ''} {rank.device.name or '' if rank.device else ''} {row.status}".lower()
+    device = rank.device.name if rank.device else None
+    text = " ".join(filter(None, (rank.host, device, row.status))).lower()
     numbers = (str(rank.rank), str(rank.pid))
     return all(word in numbers if word.isdecimal() else word in text for word in words)
 
@@ -131,7 +132,9 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
         return next((i for i, rank in enumerate(self._ranks) if identity(rank) == wanted), nearest)
 
     def _lay_out(self) -> None:
-        self._columns = columns_for(self._run.ranks, self.size.width - len(_POINTER) - 1)
+        self._columns = columns_for(
+            self._run.ranks, self.scrollable_content_region.width - len(_POINTER)
+        )
         self.refresh()
 
     def _row(self, rank: Rank) -> Row:

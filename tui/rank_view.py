@@ -16,7 +16,7 @@ from runwatch.tui.chart import Chart
 from runwatch.tui.devices import describe
 from runwatch.tui.log_tail import LogTail
 from runwatch.tui.look import dotted, marked, muted, toned
-from runwatch.tui.metrics import history, label
+from runwatch.tui.metrics import HEADLINE, history, label
 from runwatch.tui.panes import Lines
 from runwatch.tui.rank_columns import Row
 from runwatch.tui.rank_table import identity
@@ -83,7 +83,7 @@ class RankView(View):
     def _draw_steps(self, metric: str, rank: Rank, run: Run) -> None:
         chart = self.query_one(f"#{metric}", Chart)
         if own := rank.table.series(metric):
-            chart.show(label(metric, run), own)
+            chart.show(HEADLINE[metric], own)
         else:
             chart.show(f"run's {label(metric, run)}", history(run, metric))
 

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from runwatch.model.findings import Evidence, Finding, Severity
 from runwatch.model.snapshot import Host, Run, Snapshot
-from runwatch.reports.wording import finding_title
+from runwatch.reports.wording import finding_title, host_status
 from runwatch.tui.look import FAINT, MUTED, mark, marked, muted, toned
 
 _HOSTS_NAMED = 3
@@ -62,7 +62,7 @@ def _host_troubles(host: Host, *, has_finding: bool) -> Iterator[tuple[Severity,
     if host.state == "connecting":
         yield "info", "connecting"
     elif host.state != "ok" and not has_finding:
-        yield "warning", f"{host.state}: {host.error}" if host.error else host.state
+        yield "warning", ": ".join(filter(None, (host_status(host)[1], host.error)))
     if host.device_error:
         yield "info", host.device_error
     for note in host.notes:

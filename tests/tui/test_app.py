@@ -1,0 +1,78 @@
+import math
+
+import pytest
+
+from tests.support import snapshots
+from tests.support.snapshots import healthy, with_losses
+
+VIEWS = {"overview": [], "rank": ["enter"], "findings": ["f"], "help": ["?"]}
+in_every_view = pytest.mark.parametrize("keys", VIEWS.values(), ids=VIEWS)
+
+
+@in_every_view
+async def test_q_quits_and_closes_the_feed(watching, keys):
+    async with watching(healthy()) as terminal:
+        await terminal.press(*keys)
+        await terminal.pilot.press("q")
+        assert terminal.app.return_code == 0
+    assert terminal.feed.closed
+
+
+@in_every_view
+async def test_e_writes_markdown_and_escape_only_goes_back(watching, keys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with watching(healthy(), (200, 50)) as terminal:
+        await terminal.press(*keys, "e")
+        await terminal.sees("Wrote")
+        (report,) = tmp_path.glob("runwatch-*.md")
+        assert report.name in terminal.text
+        assert "node01" in report.read_text()
+        await terminal.press("escape", "escape", "escape")
+        assert terminal.cursor_row[0] == "0"
+        assert terminal.app.return_code is None
+
+
+async def test_a_folder_that_cannot_be_written_costs_one_message(watching, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with watching(healthy()) as terminal:
+        tmp_path.rmdir()
+        await terminal.press("e")
+        await terminal.sees("cannot write")
+
+
+async def test_help_lists_the_keys_of_the_view_underneath(watching):
+    async with watching(healthy()) as terminal:
+        await terminal.press("?")
+        await terminal.sees("↓ j  Next rank", "Markdown snapshot")
+        await terminal.press("?", "enter", "?")
+        await terminal.sees("esc  Go back")
+        assert "Next rank" not in terminal.text
+
+
+async def test_the_cursor_shows_without_colour(watching, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with watching(healthy()) as terminal:
+        await terminal.press("j")
+        assert terminal.cursor_row[0] == "1"
+
+
+@pytest.mark.parametrize("size", [(30, 8), (120, 40)], ids=str)
+@pytest.mark.parametrize("keys", [[], ["enter"]], ids=["overview", "rank"])
+async def test_no_series_breaks_a_view(watching, size, keys):
+    awkward = [
+        snapshots.no_points(),
+        snapshots.one_point(),
+        with_losses(0, 0, 0),
+        with_losses(math.nan, math.nan),
+        with_losses(-1.7e308, 1.7e308),
+        with_losses(1.7e308, 1.7e308),
+        with_losses(5e-324, 0),
+        snapshots.nan_loss(),
+    ]
+    async with watching(healthy(), size) as terminal:
+        await terminal.press(*keys)
+        for snapshot in awkward:
+            await terminal.receive(snapshot)
+            await terminal.sees("runwatch")
+        if size == (120, 40):
+            await terminal.sees("loss · nan", "2 NaN or inf")

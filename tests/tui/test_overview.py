@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+from runwatch.model.snapshot import Host, Snapshot
+from tests.support import snapshots
+from tests.support.snapshots import NOW, healthy, table, troubled, with_run
+
+
+def has_chart(text):
+    return any("\u2801" <= character <= "\u28ff" for character in text)
+
+
+async def test_a_healthy_run_shows_its_figures_and_every_rank(watching):
+    async with watching(healthy(), (120, 30)) as terminal:
+        await terminal.sees("Healthy", "step 120 of 5,000", "left", "loss 2.863", "4.03 s")
+        assert terminal.text.count("48.0/64.0") == 4
+        assert terminal.cursor_row[:3] == ["0", "node01", "0"]
+        assert "simulated" not in terminal.text
+
+
+async def test_the_figures_grow_older_while_the_feed_is_silent(watching, monkeypatch):
+    clock = [50.0]
+    monkeypatch.setattr("runwatch.tui.title_bar.monotonic", lambda: clock[0])
+    async with watching(healthy()) as terminal:
+        await terminal.sees("last step 2s ago")
+        clock[0] += 600
+        await terminal.sees("last step 10m ago")
+
+
+async def test_trouble_is_told_in_words_and_hostile_text_stays_text(watching):
+    async with watching(replace(troubled(), simulated=True), (200, 50)) as terminal:
+        await terminal.sees(
+            "simulated",
+            "=cmd()|[bold]训练",
+            "Failed: Rank 1 ran out of memory",
+            "Lower the micro-batch size",
+            "4 of 6 ranks seen",
+            "[/data/x].log: no such file",
+            f"node02: {snapshots.HOSTILE}",
+            "node03 cannot be reached",
+            "no contact for 3m",
+        )
+
+
+async def test_evidence_and_advice_are_one_key_away(watching):
+    async with watching(troubled()) as terminal:
+        await terminal.press("f")
+        await terminal.sees("train.log:412", "[rank1]: RuntimeError", "Check that sshd is running")
+
+
+async def test_only_ranks_that_log_for_themselves_get_step_columns(watching):
+    async with watching(healthy()) as terminal:
+        await terminal.sees("HISTORY")
+        assert "STEP" not in terminal.text
+        await terminal.receive(snapshots.per_rank())
+        await terminal.sees("STEP", "TIME", "TREND")
+        assert {"120", "4.03"} <= set(terminal.cursor_row)
+
+
+async def test_columns_give_way_as_the_terminal_narrows(watching):
+    async with watching(troubled(), (200, 50)) as terminal:
+        await terminal.sees("TEMP")
+        await terminal.pilot.resize_terminal(30, 8)
+        await terminal.until(lambda: "TEMP" not in terminal.text)
+        await terminal.sees("Failed", "alive")
+        assert terminal.cursor_row == ["0", "alive"]
+
+
+async def test_the_cursor_stays_on_its_rank_when_others_come_and_go(watching):
+    full = healthy(8)
+    async with watching(full) as terminal:
+        await terminal.press("j", "down", "j", "j", "k")
+        assert terminal.cursor_row[0] == "3"
+        await terminal.receive(with_run(full, ranks=full.runs[0].ranks[2:]))
+        assert terminal.cursor_row[0] == "3"
+        await terminal.receive(full)
+        assert terminal.cursor_row[0] == "3"
+
+
+async def test_a_refresh_leaves_a_long_table_where_it_was_scrolled(watching):
+    large = healthy(8192, 8)
+    async with watching(large) as terminal:
+        await terminal.press("end", "pageup", "k")
+        before = terminal.text.splitlines()[1:]
+        assert int(terminal.cursor_row[0]) > 8150
+        await terminal.receive(replace(large, taken_at=NOW + 1))
+        assert terminal.text.splitlines()[1:] == before
+
+
+async def test_the_filter_narrows_the_ranks_and_escape_clears_it(watching):
+    async with watching(healthy()) as terminal:
+        await terminal.press("/", *"NODE02", "enter")
+        await terminal.sees("2 of 4 ranks match NODE02")
+        assert terminal.cursor_row[0] == "2"
+        await terminal.press("/", "q", "[", "/")
+        await terminal.sees("No rank matches", "q[/")
+        await terminal.press("enter", "enter", "j", "escape", "escape")
+        assert terminal.text.count("48.0/64.0") == 4
+        assert terminal.app.is_running
+
+
+async def test_one_key_switches_runs_and_the_choice_outlasts_a_new_order(watching):
+    base = healthy()
+    first, second = base.runs[0], replace(base.runs[0], id="node02:1234", step=77)
+    async with watching(replace(base, runs=(first, second))) as terminal:
+        await terminal.sees("run 1 of 2", "next run")
+        await terminal.press("r")
+        await terminal.sees("run 2 of 2", "step 77")
+        await terminal.receive(replace(base, runs=(second, first), loading=True))
+        await terminal.sees("run 1 of 2", "step 77")
+
+
+async def test_each_wait_for_a_first_step_has_its_own_words(watching):
+    hosts = tuple(Host(f"gpu{n}", "ok" if n < 3 else "connecting") for n in range(8))
+    refused = Host("gpu0", "refused", error="the key was refused; name another with -i")
+    async with watching(Snapshot(NOW, hosts, loading=True)) as terminal:
+        await terminal.sees("Connecting: 3 of 8 hosts")
+        await terminal.receive(Snapshot(NOW, hosts[:3], loading=True))
+        await terminal.sees("Loading")
+        await terminal.receive(Snapshot(NOW, (refused,)))
+        await terminal.sees("No host can be reached", "name another with -i")
+        await terminal.receive(snapshots.no_runs())
+        await terminal.sees("No training run found", "name a log with", "910B2")
+        await terminal.receive(snapshots.no_points())
+        await terminal.sees("No steps yet")
+        await terminal.press("j")
+        assert terminal.cursor_row[0] == "1"
+
+
+async def test_a_log_without_ranks_gets_a_chart_in_place_of_the_table(watching):
+    async with watching(with_run(snapshots.saved_log(), ranks=())) as terminal:
+        await terminal.until(lambda: has_chart(terminal.text))
+        assert "RANK" not in terminal.text
+        await terminal.press("enter", "j", "/")
+        assert "rank" not in terminal.text
+
+
+async def test_a_reward_stands_beside_the_loss(watching):
+    run = snapshots.run_of(table(loss=[0.5, 0.25], reward=[0.125, 0.75]))
+    async with watching(Snapshot(NOW, runs=(run,))) as terminal:
+        await terminal.sees("loss 0.2500", "reward 0.7500")
+
+
+async def test_steps_of_an_earlier_attempt_are_not_charted(watching):
+    run = snapshots.run_of(table(loss=[4.0, 3.0, 99.0]), step=2, latest={"loss": 3.0})
+    async with watching(Snapshot(NOW, runs=(run,))) as terminal:
+        await terminal.sees("4.000 ┤")
+        assert "99" not in terminal.text
