@@ -1,1 +1,1 @@
-"""The program that runs in memory on each node."""
+"""The program that runs in memory on each node: standard library only, Python 3.6 or later."""

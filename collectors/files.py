@@ -1,0 +1,153 @@
+"""Read logs on this machine: files, folders of them, and streams such as standard input."""
+
+import os
+import select
+import stat
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from runwatch.collectors.folders import logs_in
+from runwatch.collectors.probe.lognames import holds_text
+from runwatch.collectors.probe.tail import CHUNK_BYTES, Piece, Tail, explain
+from runwatch.model.readings import CaughtUp, LogChunk, LogId, LogProblem, Reading
+
+STANDARD_INPUT = "-"
+_NO_LOGS = "no logs in this folder (looked for *.log, *.out, *.txt, workerlog.N); name the file"
+_SEARCH_REST_FACTOR = 20
+
+
+class FileSource:
+    def __init__(self, paths: Sequence[str], interval_s: float, previews: bool) -> None:
+        self._paths = list(dict.fromkeys(paths))
+        self._interval_s = interval_s
+        self._previews = previews
+        self._stopping = threading.Event()
+        self._emit: Callable[[Reading], None] = lambda reading: None
+        self._tails: dict[str, Tail] = {}
+        self._seen: set[str] = set()
+        self._real_paths: set[str] = set()
+        self._problems: dict[str, str] = {}
+        self._behind = 0
+        self._lock = threading.Lock()
+
+    def start(self, emit: Callable[[Reading], None]) -> None:
+        self._emit = emit
+        streams = [path for path in self._paths if _is_stream(path)]
+        files = [path for path in self._paths if path not in streams]
+        self._behind = len(streams) + 1
+        threading.Thread(target=self._follow, args=(files,), name="files", daemon=True).start()
+        for path in streams:
+            threading.Thread(target=self._stream, args=(path,), name="stream", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _follow(self, paths: list[str]) -> None:
+        self._search(paths)
+        self._read_all()
+        self._settle()
+        search_at = 0.0
+        while not self._stopping.wait(self._interval_s):
+            self._read_all()
+            if (started := time.monotonic()) >= search_at:
+                self._search(paths)
+                search_at = started + _SEARCH_REST_FACTOR * (time.monotonic() - started)
+                self._read_all()
+
+    def _search(self, paths: list[str]) -> None:
+        earlier = list(self._tails.values())
+        for path in paths:
+            if not os.path.isdir(path):
+                self._add(path)
+                continue
+            try:
+                found = logs_in(path)
+            except OSError as error:
+                self._complain(path, explain(error))
+                continue
+            for log in found:
+                if (
+                    log not in self._seen
+                    and holds_text(log)
+                    and not any(tail.has_read(log) for tail in earlier)
+                ):
+                    self._add(log)
+            self._seen.update(found)
+            if not any(
+                log in self._tails or os.path.realpath(log) in self._real_paths for log in found
+            ):
+                self._complain(path, _NO_LOGS)
+
+    def _add(self, path: str) -> None:
+        real_path = os.path.realpath(path)
+        if path in self._tails or real_path in self._real_paths:
+            return
+        self._real_paths.add(real_path)
+        tail = self._tails[path] = Tail(path)
+        if self._previews and (preview := tail.preview()):
+            self._send(path, preview)
+
+    def _read_all(self) -> None:
+        for path, tail in self._tails.items():
+            try:
+                while not self._stopping.is_set() and (piece := tail.read()):
+                    self._problems.pop(path, None)
+                    self._send(path, piece)
+                    if piece.offset + len(piece.data) >= piece.size:
+                        break
+            except OSError as error:
+                self._complain(path, explain(error))
+
+    def _stream(self, path: str) -> None:
+        try:
+            # Without O_NONBLOCK, opening a named pipe would wait for its writer beyond `stop`.
+            is_input = path == STANDARD_INPUT
+            descriptor = os.dup(0) if is_input else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                self._copy(path, descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            self._complain(path, explain(error))
+        self._settle()
+
+    def _copy(self, path: str, descriptor: int) -> None:
+        offset = 0
+        while not self._stopping.is_set():
+            if not select.select([descriptor], [], [], 0.2)[0]:
+                continue
+            data = os.read(descriptor, CHUNK_BYTES)
+            if data or not offset:
+                self._send(path, Piece(0, offset, data, offset + len(data), time.time()))
+            if not data:
+                return
+            offset += len(data)
+
+    def _send(self, path: str, piece: Piece) -> None:
+        self._report(LogChunk(LogId(None, path), time.time(), **piece._asdict()))
+
+    def _complain(self, path: str, message: str) -> None:
+        if self._problems.get(path) != message:
+            self._problems[path] = message
+            self._report(LogProblem(LogId(None, path), time.time(), message))
+
+    def _settle(self) -> None:
+        with self._lock:
+            self._behind -= 1
+            was_last = not self._behind
+        if was_last:
+            self._report(CaughtUp(time.time()))
+
+    def _report(self, reading: Reading) -> None:
+        if not self._stopping.is_set():
+            self._emit(reading)
+
+
+def _is_stream(path: str) -> bool:
+    if path == STANDARD_INPUT:
+        return True
+    with suppress(OSError):
+        return stat.S_ISFIFO(os.stat(path).st_mode)
+    return False

@@ -1,0 +1,32 @@
+"""Import the probe's modules from their source text, so that no file is needed on the node."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Dict, Optional
+
+PACKAGE = "runwatch_probe"
+
+
+class MemoryImporter:
+    def __init__(self, sources: Dict[str, str]) -> None:
+        self._sources = {PACKAGE + "." + name: source for name, source in sources.items()}
+        self._sources[PACKAGE] = ""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> Optional[ModuleSpec]:
+        if name not in self._sources:
+            return None
+        return ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Accept the default, an empty module."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        code = compile(self._sources[module.__name__], "<" + module.__name__ + ">", "exec")
+        exec(code, module.__dict__)
+
+
+def start(sources: Dict[str, str]) -> None:
+    sys.meta_path.insert(0, MemoryImporter(sources))
+    importlib.import_module(PACKAGE + ".main").main()

@@ -1,0 +1,104 @@
+"""Keep the list of this node's logs, each with an identity that other hosts can compare."""
+
+import glob
+import os
+import socket
+from contextlib import suppress
+from itertools import islice
+from typing import Callable, Dict, List, Optional
+
+from .frames import Message
+from .lognames import named_like_log
+from .procfs import read_text
+
+MAX_LOGS = 2048
+_NETWORK_FILE_SYSTEMS = frozenset(
+    [
+        "nfs",
+        "nfs4",
+        "lustre",
+        "gpfs",
+        "beegfs",
+        "ceph",
+        "cifs",
+        "smb3",
+        "wekafs",
+        "panfs",
+        "dpc",
+        "fuse.glusterfs",
+        "fuse.juicefs",
+    ]
+)
+
+
+def boot_id() -> str:
+    return read_text("/proc/sys/kernel/random/boot_id").strip() or socket.gethostname()
+
+
+class Inventory:
+    """A log stays on the list after its writer has died: its last lines say why."""
+
+    def __init__(self, patterns: List[str], already_read: Callable[[str], bool]) -> None:
+        self.sources: Dict[str, str] = {}  # where to open each log, by its path
+        self._patterns = patterns
+        self._already_read = already_read
+        self._boot_id = boot_id()
+        self._file_systems: Dict[int, str] = {}
+
+    def add(self, sources: Dict[str, str]) -> None:
+        for path, source in sources.items():
+            if path in self.sources or len(self.sources) < MAX_LOGS:
+                self.sources[path] = source
+
+    def expand_patterns(self) -> List[str]:
+        """Add the files that match, and return the patterns that match none."""
+        unmatched = []
+        for pattern in self._patterns:
+            paths = _matches(pattern)
+            new = [path for path in paths if path not in self.sources]
+            self.add({path: path for path in new if not self._already_read(path)})
+            if not paths:
+                unmatched.append(pattern)
+        return unmatched
+
+    def describe(self, path: str, source: str) -> Message:
+        identity: Optional[str] = None
+        size = 0
+        with suppress(OSError):
+            status = os.stat(source)
+            # The name is part of it because a deleted file's inode is soon used again.
+            name = os.path.basename(os.path.realpath(path))
+            identity = "{} {} {}".format(self._file_system(status.st_dev), status.st_ino, name)
+            size = status.st_size
+        return {"path": path, "identity": identity, "size": size}
+
+    def _file_system(self, device: int) -> str:
+        if device not in self._file_systems:
+            remote = network_share(read_text("/proc/self/mountinfo"), device)
+            self._file_systems[device] = remote or "{} {}".format(self._boot_id, device)
+        return self._file_systems[device]
+
+
+def network_share(mountinfo: str, device: int) -> Optional[str]:
+    """The type and origin of a network file system, which are the same on all its clients."""
+    wanted = "{}:{}".format(os.major(device), os.minor(device))
+    for line in mountinfo.splitlines():
+        mount, _, origin = (part.split() for part in line.partition(" - "))
+        if mount[2:3] == [wanted] and origin and origin[0] in _NETWORK_FILE_SYSTEMS:
+            return " ".join(origin[:2])
+    return None
+
+
+def _matches(pattern: str) -> List[str]:
+    pattern = os.path.abspath(os.path.expanduser(pattern))
+    found = [pattern] if os.path.exists(pattern) else glob.iglob(pattern, recursive=True)
+    paths = []
+    for path in sorted(islice(found, MAX_LOGS)):
+        if os.path.isdir(path):
+            inside = glob.glob(os.path.join(glob.escape(path), "*"))
+            paths += sorted(
+                each for each in inside if named_like_log(each) and os.path.isfile(each)
+            )
+        else:
+            paths.append(path)
+    return paths

@@ -1,0 +1,129 @@
+"""Describe the node's ranks and their logs, in the form that leaves the node."""
+
+import os
+import pwd
+from collections import Counter
+from contextlib import suppress
+from typing import Dict, List, NamedTuple, Set
+
+from .frames import Message
+from .launchers import VISIBLE_DEVICES
+from .masking import masked
+from .outputs import FileKey, OpenFile, Tracer, opened_logs
+from .procfs import Descriptor, Process, container_pid
+from .ranks import Processes, Rank, RankFinder, is_launcher
+
+
+class Jobs(NamedTuple):
+    ranks: List[Message]
+    sources: Dict[str, str]  # where to open each log, by its path
+    notes: List[str]
+
+
+class JobFinder:
+    def __init__(self) -> None:
+        self._ranks = RankFinder()
+        self._tracer = Tracer()
+        # Both last while a file is open, so neither a rename nor a rank's death changes its role.
+        self._paths: Dict[FileKey, str] = {}
+        self._is_own: Dict[FileKey, bool] = {}
+        self._open: Dict[FileKey, OpenFile] = {}
+
+    def find(self, processes: Processes) -> Jobs:
+        self._tracer.refresh(processes)
+        self._open = {}
+        launches: Dict[int, List[Rank]] = {}
+        for rank in self._ranks.find(processes):
+            launches.setdefault(rank.launcher.pid, []).append(rank)
+        described, notes = [], _foreign_jobs(processes)
+        for ranks in launches.values():
+            launch = self._launch(ranks, processes)
+            described += launch
+            if not any(rank["own_logs"] or rank["shared_logs"] for rank in launch):
+                notes.append(_no_log(ranks[0]))
+        self._paths = {key: self._paths[key] for key in self._open}
+        self._is_own = {key: own for key, own in self._is_own.items() if key in self._open}
+        return Jobs(
+            described, {self._paths[key]: file.source for key, file in self._open.items()}, notes
+        )
+
+    def _launch(self, ranks: List[Rank], processes: Processes) -> List[Message]:
+        launcher = ranks[0].launcher
+        printed: Set[FileKey] = set()
+        opened: Set[FileKey] = set()
+        if launcher.pid in processes and (launcher.pid > 1 or launcher.image.is_python):
+            printed = self._keys(self._tracer.printed_to(launcher.pid))
+            opened = self._keys(opened_logs(launcher.pid))
+        written = [
+            self._keys(self._tracer.printed_to(pid) + opened_logs(pid))
+            for pid in (rank.process.pid for rank in ranks)
+        ]
+        # A launcher also holds open the files to which it redirects each rank.
+        for key, writers in Counter(key for keys in written for key in keys).items():
+            self._is_own[key] = self._is_own.get(key, True) and writers == 1 and key not in printed
+        common = printed | {key for key in opened if key not in self._is_own}
+        described = []
+        for rank, keys in zip(ranks, written):
+            own = {key for key in keys if self._is_own[key]}
+            logs = {"own_logs": self._named(own), "shared_logs": self._named((keys | common) - own)}
+            described.append(dict(_describe(rank), **logs))
+        return described
+
+    def _keys(self, files: List[OpenFile]) -> Set[FileKey]:
+        for file in files:
+            if file.key not in self._paths:
+                # Two containers can each have their own file at one path.
+                taken = any(self._paths[key] == file.path for key in self._open)
+                self._paths[file.key] = file.source if taken else file.path
+            self._open.setdefault(file.key, file)
+        return {file.key for file in files}
+
+    def _named(self, keys: Set[FileKey]) -> List[str]:
+        return sorted(self._paths[key] for key in keys)
+
+
+def _describe(rank: Rank) -> Message:
+    process, environ = rank.process, rank.process.image.environ
+    return dict(
+        rank.place._asdict(),
+        pid=process.pid,
+        launcher_pid=rank.launcher.pid,
+        launcher_started=rank.launcher.started,
+        launcher_age_s=rank.launcher.age_s,
+        command=masked(process.image.argv, process.image.is_python),
+        stopped=process.state == "T",
+        container_pid=container_pid(process.pid),
+        visible_devices={name: environ[name] for name in VISIBLE_DEVICES if name in environ},
+    )
+
+
+def _no_log(rank: Rank) -> str:
+    link = Descriptor(rank.process.pid, 1).link
+    places = {
+        "/dev/null": "/dev/null",
+        "pipe:": "a pipe",
+        "socket:": "a socket",
+        "/dev/": "a terminal",
+    }
+    place = next((name for start, name in places.items() if link.startswith(start)), "no file")
+    return (
+        "the job of process {} prints to {} and no log of it was found; "
+        "start it with `2>&1 | tee train.log`, or name its log with --log"
+    ).format(rank.launcher.pid, place)
+
+
+def _foreign_jobs(processes: Processes) -> List[str]:
+    owners = {
+        _owner(each) for each in processes.values() if each.image.refused and is_launcher(each)
+    }
+    return [
+        "another user's job ({}) runs here, and its ranks are hidden from you; "
+        "log in as that user, or name its log with --log".format(owner)
+        for owner in sorted(owners)
+    ]
+
+
+def _owner(process: Process) -> str:
+    with suppress(OSError, KeyError):
+        return pwd.getpwuid(os.stat("/proc/{}".format(process.pid)).st_uid).pw_name
+    return "name unknown"

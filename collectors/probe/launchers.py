@@ -1,0 +1,117 @@
+"""What each launcher puts in a rank's environment. No other variable is kept or sent."""
+
+import re
+from typing import Dict, NamedTuple, Optional, Tuple
+
+
+class Convention(NamedTuple):
+    """Where a field names several variables, the first that is set counts."""
+
+    needs: str  # all of these
+    rank: str
+    local_rank: str
+    world_size: str
+    rendezvous: Tuple[str, ...]
+    python_only: bool = False  # it starts all sorts of programs, not only training
+
+
+_MASTER = "{MASTER_ADDR}:{MASTER_PORT}"
+
+# Innermost first: `srun torchrun` leaves Slurm's variables in every rank as well.
+CONVENTIONS = (
+    # torchrun, Accelerate, DeepSpeed
+    Convention("LOCAL_RANK RANK", "RANK", "LOCAL_RANK", "WORLD_SIZE", (_MASTER,)),
+    # Lightning
+    Convention("LOCAL_RANK WORLD_SIZE", "", "LOCAL_RANK", "WORLD_SIZE", (_MASTER,), True),
+    Convention(
+        "PADDLE_TRAINER_ID",
+        "PADDLE_TRAINER_ID",
+        "PADDLE_RANK_IN_NODE",
+        "PADDLE_TRAINERS_NUM",
+        ("{PADDLE_MASTER}", "{PADDLE_TRAINER_ENDPOINTS}"),
+    ),
+    # msrun
+    Convention(
+        "MS_ROLE MS_WORKER_NUM",
+        "RANK_ID MS_NODE_ID",
+        "",
+        "MS_WORKER_NUM",
+        ("{MS_SCHED_HOST}:{MS_SCHED_PORT}",),
+    ),
+    # mpirun
+    Convention(
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        ("{PMIX_NAMESPACE}", _MASTER),
+    ),
+    # Ray, Kubeflow, a shell loop
+    Convention("RANK WORLD_SIZE", "RANK", "", "WORLD_SIZE", (_MASTER,), True),
+    # srun
+    Convention(
+        "SLURM_PROCID SLURM_STEP_ID",
+        "SLURM_PROCID",
+        "SLURM_LOCALID",
+        "SLURM_NTASKS",
+        ("slurm:{SLURM_JOB_ID}.{SLURM_STEP_ID}",),
+        True,
+    ),
+)
+
+VISIBLE_DEVICES = (
+    "CUDA_VISIBLE_DEVICES",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+)
+
+VARIABLES = frozenset(re.findall(r"\b[A-Z][A-Z_]{3,}\b", repr(CONVENTIONS))).union(
+    VISIBLE_DEVICES, ["NODE_RANK"]
+)
+
+
+class Place(NamedTuple):
+    """A process's place in its job."""
+
+    rank: Optional[int]
+    local_rank: Optional[int]
+    world_size: Optional[int]
+    rendezvous: Optional[str]
+
+
+def convention_of(environ: Dict[str, str], inherited: Dict[str, str]) -> Optional[Convention]:
+    """The launcher that gave this process variables which its parent lacks."""
+    for convention in CONVENTIONS:
+        needs = convention.needs.split()
+        names = needs + convention.rank.split()
+        if all(name in environ for name in needs) and any(
+            environ.get(name) != inherited.get(name) for name in names
+        ):
+            return convention
+    return None
+
+
+def place_of(environ: Dict[str, str], convention: Convention) -> Place:
+    return Place(
+        number(environ, convention.rank),
+        number(environ, convention.local_rank),
+        number(environ, convention.world_size),
+        _rendezvous(environ, convention),
+    )
+
+
+def number(environ: Dict[str, str], names: str) -> Optional[int]:
+    for name in names.split():
+        if re.fullmatch(r"[0-9]{1,7}", environ.get(name, "")):
+            return int(environ[name])
+    return None
+
+
+def _rendezvous(environ: Dict[str, str], convention: Convention) -> Optional[str]:
+    for template in convention.rendezvous:
+        try:
+            return template.format(**environ).split(",")[0]
+        except KeyError:
+            continue
+    return None

@@ -1,0 +1,37 @@
+"""Tell a text log from the other files that a job keeps beside it."""
+
+import os
+import re
+
+from .tail import open_regular
+
+_LOG = re.compile(
+    r"""
+      \.(log|out|err|txt|stdout|stderr|[oe]\d+) ([._-](\d[\d._:t-]*|rank[_-]?\d+|old))? $
+    | (^|[._-]) (workerlog|logs?|stdout|stderr) ([_-][^.]*|\d+)? (\.\d+|\.jsonl)? $
+    """,
+    re.VERBOSE,
+)
+_NO_LOG = re.compile(
+    r"(requirements|constraints|vocab|merges|readme|licen[cs]e|cmakelists|latest_|tokenizer).*\.txt$"
+    r"|\.|events\.out\.tfevents"
+)
+_WIDE_OR_PACKED = (b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")
+
+
+def named_like_log(path: str) -> bool:
+    name = re.sub(r"\.gz$", "", os.path.basename(path).lower())
+    return bool(_LOG.search(name)) and not _NO_LOG.match(name)
+
+
+def holds_text(path: str) -> bool:
+    """True for an unreadable file too, so that following it reports why."""
+    try:
+        with open_regular(path) as file:
+            start = file.read(512)
+    except OSError:
+        return True
+    # A network file system leaves long runs of NUL in a log; binary data has scattered ones.
+    return start.startswith(_WIDE_OR_PACKED) or b"\0" not in re.sub(b"\0{32,}", b"", start).strip(
+        b"\0"
+    )

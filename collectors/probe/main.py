@@ -1,0 +1,120 @@
+"""The main loop. It only listens, so it can always end, whatever the rest is waiting for."""
+
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from typing import Callable, Iterator
+
+from .follower import Follower
+from .frames import Decoder, Message, encode
+from .inventory import Inventory, boot_id
+from .jobs import JobFinder
+from .procfs import ProcessTable
+from .tools import ToolRunner
+
+HEARTBEAT_S = 2.0
+SILENCE_S = 12.0
+
+
+class Probe:
+    def __init__(self, settings: Message) -> None:
+        self._settings = settings
+        self._sending = threading.Lock()
+        self._table = ProcessTable()
+        self._tools = ToolRunner(self._send, self._table)
+        self._follower = Follower(self._send, self._source_of, settings["interval_s"])
+        self._inventory = Inventory(settings["patterns"], self._follower.has_read)
+        self._inventory.add({path: path for path in settings["known"]})
+
+    def serve(self, requests: Iterator[Message]) -> None:
+        try:
+            self._send(
+                {"kind": "hello", "hostname": socket.gethostname(), "boot_id": boot_id()}, b""
+            )
+            for work in (self._beat, self._survey, self._follower.run):
+                self._spawn(work)
+            for request in requests:
+                if request["kind"] == "follow":
+                    self._follower.requests.put(request)
+                elif request["kind"] == "run":
+                    self._spawn(self._tools.run, request)
+        finally:
+            self._tools.shut_down()
+
+    def _spawn(self, work: Callable[..., None], *arguments: object) -> None:
+        def guarded() -> None:
+            try:
+                work(*arguments)
+            except Exception:
+                # Half a probe would pass for a quiet node. The client reports this and reconnects.
+                traceback.print_exc()
+                os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def _source_of(self, path: str) -> str:
+        return self._inventory.sources.get(path, path)
+
+    def _send(self, message: Message, data: bytes) -> None:
+        frame = memoryview(encode(dict(message, clock=time.monotonic()), data))
+        with self._sending:
+            while frame:
+                frame = frame[os.write(1, frame) :]
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(HEARTBEAT_S)
+            self._send({"kind": "heartbeat"}, b"")
+
+    def _survey(self) -> None:
+        finder, inventory = JobFinder(), self._inventory
+        discovers = self._settings["discover_logs"]
+        while True:
+            jobs = finder.find(self._table.scan())
+            if discovers:
+                inventory.add(jobs.sources)
+            unmatched = inventory.expand_patterns()
+            survey = {
+                "kind": "survey",
+                "ranks": jobs.ranks,
+                "notes": jobs.notes,
+                "logs": [inventory.describe(*each) for each in inventory.sources.items()],
+                "unfollowed": [
+                    inventory.describe(path, source)
+                    for path, source in jobs.sources.items()
+                    if path not in inventory.sources
+                ],
+                "unmatched": unmatched,
+            }
+            self._send(survey, b"")
+            time.sleep(self._settings["interval_s"])
+
+
+def _requests() -> Iterator[Message]:
+    """Until the channel closes or the client's heartbeat stops."""
+    decoder = Decoder()
+    while select.select([0], [], [], SILENCE_S)[0]:
+        received = os.read(0, 65536)
+        if not received:
+            return
+        for message, _ in decoder.feed(received):
+            signal.alarm(0)  # The loader's guard against a client that went silent early.
+            yield message
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit())
+    try:
+        requests = _requests()
+        Probe(next(requests)).serve(requests)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(0)  # An ordinary exit would wait for threads that may be stuck in the kernel.

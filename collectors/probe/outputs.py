@@ -1,0 +1,145 @@
+"""Trace a process's output to the files where it ends, by looking at links and never reading."""
+
+import os
+import re
+import stat
+import time
+from contextlib import suppress
+from typing import Dict, List, NamedTuple, Optional, Set, Tuple
+
+from .lognames import holds_text, named_like_log
+from .procfs import Descriptor, Process, descriptors
+
+FileKey = Tuple[int, int]  # device and inode
+
+_DELETED = " (deleted)"
+_RESCAN_S = 20.0
+_SYSTEM_FILE = re.compile(r"/(dev|proc|sys)/|/memfd:|.*/ascend/log/")
+# These read a job's output, but the files that they write are about something else.
+_BYSTANDER = re.compile(r"sshd|systemd|containerd|dockerd|conmon|tmux|jupyter|node$|code")
+# Of all that hold a terminal's other end, only these copy it to a file.
+_TERMINAL_COPIER = re.compile(
+    r"script|mpirun|mpiexec|[op]rte|slurmstepd|expect|unbuffer|tclsh|python"
+)
+
+
+class OpenFile(NamedTuple):
+    key: FileKey
+    path: str  # as its writer knows it
+    source: str  # where the probe can open it
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self._processes: Dict[int, Process] = {}
+        self._readers: Dict[str, List[Descriptor]] = {}
+        self._index: Optional[Dict[str, List[Descriptor]]] = None
+        self._forget_at = 0.0
+
+    def refresh(self, processes: Dict[int, Process]) -> None:
+        self._processes = processes
+        self._index = None
+        if time.monotonic() > self._forget_at:
+            self._readers.clear()
+            self._forget_at = time.monotonic() + _RESCAN_S
+
+    def printed_to(self, pid: int) -> List[OpenFile]:
+        """The files that receive the process's standard output and standard error."""
+        seen: Set[str] = set()
+        return self._trace(Descriptor(pid, 1), seen) + self._trace(Descriptor(pid, 2), seen)
+
+    def _trace(self, descriptor: Descriptor, seen: Set[str]) -> List[OpenFile]:
+        link = descriptor.link
+        if not link or link in seen:
+            return []
+        seen.add(link)
+        file = _regular_file(descriptor)
+        if file:
+            return [file]
+        return [
+            file
+            for reader in self._other_ends(descriptor, link)
+            for file in self._copies(self._processes[reader.pid], seen)
+        ]
+
+    def _copies(self, reader: Process, seen: Set[str]) -> List[OpenFile]:
+        """Where a reader puts what it reads. One copy is enough, so a named file comes first."""
+        if reader.name in ("tee", "script"):
+            named = [
+                _regular_file(each)
+                for each in descriptors(reader.pid)
+                if each.number > 2 and each.writes
+            ]
+            files = [file for file in named if file][:1]
+            return files or self._trace(Descriptor(reader.pid, 1), seen)
+        files = self._trace(Descriptor(reader.pid, 1), seen)
+        return files or opened_logs(reader.pid)
+
+    def _other_ends(self, descriptor: Descriptor, link: str) -> List[Descriptor]:
+        readers = self._readers.get(link)
+        if readers is None or not all(self._reads(reader, link) for reader in readers):
+            readers = []
+            if link.startswith("/dev/pts/") or _is_pipe(descriptor):
+                readers = [each for each in self._holders(link) if self._reads(each, link)]
+            self._readers[link] = readers
+        return readers
+
+    def _holders(self, link: str) -> List[Descriptor]:
+        """Looks at every descriptor of the machine, so its answers are remembered."""
+        if self._index is None:
+            self._index = {}
+            for pid in self._processes:
+                for each in descriptors(pid):
+                    target = each.link.replace("/dev/pts/ptmx", "/dev/ptmx")
+                    self._index.setdefault(target, []).append(each)
+        return self._index.get("/dev/ptmx" if link.startswith("/dev/pts/") else link, [])
+
+    def _reads(self, descriptor: Descriptor, link: str) -> bool:
+        process = self._processes.get(descriptor.pid)
+        if not process or _BYSTANDER.match(process.name):
+            return False
+        if link.startswith("/dev/pts/"):
+            is_other_end = descriptor.info("tty-index") == [os.path.basename(link)]
+            return is_other_end and bool(_TERMINAL_COPIER.match(process.name))
+        return descriptor.link == link and not descriptor.writes
+
+
+def opened_logs(pid: int) -> List[OpenFile]:
+    """Text logs that the process has opened for itself, as `logging.FileHandler` does."""
+    files = [
+        _regular_file(each)
+        for each in descriptors(pid)
+        if each.number > 2 and named_like_log(_undeleted(each.link)) and each.writes
+    ]
+    return [
+        file
+        for file in files
+        if file and not _SYSTEM_FILE.match(file.path) and holds_text(file.source)
+    ]
+
+
+def _undeleted(link: str) -> str:
+    return link[: -len(_DELETED)] if link.endswith(_DELETED) else link
+
+
+def _is_pipe(descriptor: Descriptor) -> bool:
+    with suppress(OSError):
+        return stat.S_ISFIFO(os.stat(descriptor.path).st_mode)
+    return False
+
+
+def _key(path: str) -> Optional[FileKey]:
+    with suppress(OSError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+def _regular_file(descriptor: Descriptor) -> Optional[OpenFile]:
+    key, path = _key(descriptor.path), _undeleted(descriptor.link)
+    if not key or not path:
+        return None
+    in_container = "/proc/{}/root{}".format(descriptor.pid, path)
+    source = next((each for each in (path, in_container) if _key(each) == key), descriptor.path)
+    return OpenFile(key, path, source)

@@ -1,0 +1,166 @@
+"""Follow one file through growth, rotation and rewriting. Portable: local files use it too."""
+
+import errno
+import os
+import stat
+import zlib
+from contextlib import suppress
+from typing import BinaryIO, List, NamedTuple, Optional
+
+CHUNK_BYTES = 1 << 20
+PREVIEW_BYTES = 256 << 10
+PREVIEW_FROM_BYTES = 2 << 20
+_CHECKED_BYTES = 1024
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class Mark(NamedTuple):
+    """How far a file has been read: enough to resume in another process or on another host."""
+
+    generation: int
+    offset: int
+    inode: int
+    checksum: int  # of the first and the last bytes read
+
+
+class Piece(NamedTuple):
+    generation: int
+    offset: int
+    data: bytes
+    size: int
+    modified_at: float
+    preview: bool = False
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Open nothing but a regular file: to read a job's pipe or terminal is to steal its output."""
+    if stat.S_ISREG(os.stat(path).st_mode):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return os.fdopen(descriptor, "rb", buffering=0)
+        os.close(descriptor)
+    raise OSError(errno.EINVAL, "not a regular file")
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such file; check the path"
+    if isinstance(error, PermissionError):
+        return "permission denied; ask its owner for read access"
+    return "cannot be read ({}); name a readable log file".format(error.strerror or error)
+
+
+class Tail:
+    """The file is open only during a call, since an open file pins disk space."""
+
+    def __init__(self, path: str, mark: Optional[Mark] = None) -> None:
+        self.path = path
+        self.mark = mark
+        self._finished: List[Mark] = []
+        self._moved_to: Optional[List[str]] = None
+        self._held: Optional[BinaryIO] = None
+
+    def preview(self) -> Optional[Piece]:
+        """The end of a large file that is still unread."""
+        if self.mark:
+            return None
+        with suppress(OSError), open_regular(self.path) as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > PREVIEW_FROM_BYTES and _read(file, 0, 2) != _GZIP_MAGIC:
+                offset = status.st_size - PREVIEW_BYTES
+                data = _read(file, offset, PREVIEW_BYTES)
+                return Piece(0, offset, data, status.st_size, status.st_mtime, preview=True)
+        return None
+
+    def read(self) -> Optional[Piece]:
+        """The next piece, or None if there is nothing new. Raises OSError if it is unreadable."""
+        try:
+            file = open_regular(self.path)
+        except OSError as error:
+            if not self.mark or not (self._held or isinstance(error, FileNotFoundError)):
+                raise
+            return self._drain(self.mark)
+        with file:
+            if not self.mark:
+                return self._advance(file, 0, 0)
+            if _continues(file, self.mark):
+                self._moved_to = None
+                return self._more(file, self.mark)
+            return self._drain(self.mark) or self._start_over(file, self.mark)
+
+    def hold(self) -> None:
+        """Keep the file open until its path is gone, for a path that ends with its writer."""
+        if not self._held:
+            with suppress(OSError):
+                self._held = open_regular(self.path)
+
+    def has_read(self, path: str) -> bool:
+        """Whether `path` is this log under the name that rotation gave it."""
+        marks = [*self._finished, self.mark] if self.mark else []
+        with suppress(OSError):
+            inode = os.stat(path).st_ino
+            for mark in marks:
+                if mark.offset and (mark.inode == inode or path == self.path + ".1"):
+                    with open_regular(path) as file:
+                        if _continues(file, mark):
+                            return True
+        return False
+
+    def _more(self, file: BinaryIO, mark: Mark) -> Optional[Piece]:
+        if os.fstat(file.fileno()).st_size <= mark.offset:
+            return None
+        piece = self._advance(file, mark.generation, mark.offset)
+        return piece if piece.data else None
+
+    def _advance(self, file: BinaryIO, generation: int, offset: int) -> Piece:
+        status = os.fstat(file.fileno())
+        data = _read(file, offset, min(CHUNK_BYTES, max(0, status.st_size - offset)))
+        end = offset + len(data)
+        self.mark = Mark(generation, end, status.st_ino, _checksum(file, end))
+        return Piece(generation, offset, data, status.st_size if data else end, status.st_mtime)
+
+    def _start_over(self, file: BinaryIO, mark: Mark) -> Optional[Piece]:
+        status = os.fstat(file.fileno())
+        if status.st_ino != mark.inode and not status.st_size:
+            return None  # Until the new file is used, the writer may still be on the old one.
+        self._finished = [*self._finished[-15:], mark]
+        self._moved_to = None
+        return self._advance(file, mark.generation + 1, 0)
+
+    def _drain(self, mark: Mark) -> Optional[Piece]:
+        """What the old file gained before it was moved, copied away or deleted."""
+        if self._held:
+            piece = self._more(self._held, mark) if _continues(self._held, mark) else None
+            if piece:
+                return piece
+            self._held.close()
+            self._held = None
+        if self._moved_to is None:
+            self._moved_to = _rotated_names(self.path, mark.inode)
+        for path in self._moved_to:
+            with suppress(OSError), open_regular(path) as file:
+                if mark.offset and _continues(file, mark):
+                    return self._more(file, mark)
+        return None
+
+
+def _rotated_names(path: str, inode: int) -> List[str]:
+    names: List[str] = []
+    with suppress(OSError), os.scandir(os.path.dirname(path) or ".") as entries:
+        names = [entry.path for entry in entries if entry.inode() == inode]
+    return [*names, path + ".1"]
+
+
+def _read(file: BinaryIO, offset: int, size: int) -> bytes:
+    return os.pread(file.fileno(), size, offset)
+
+
+def _checksum(file: BinaryIO, end: int) -> int:
+    size = min(end, _CHECKED_BYTES)
+    return zlib.crc32(_read(file, 0, size) + _read(file, end - size, size))
+
+
+def _continues(file: BinaryIO, mark: Mark) -> bool:
+    """Judged by content: inodes are reused, and a copy tool replaces a file with a longer one."""
+    size = os.fstat(file.fileno()).st_size
+    return size >= mark.offset and _checksum(file, mark.offset) == mark.checksum

@@ -1,0 +1,142 @@
+"""Run a vendor's tool with care: on a sick device it blocks, and SIGKILL does not end it."""
+
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from typing import Dict, List, Optional, Tuple
+
+from .frames import Message, Send
+from .procfs import Process, ProcessTable
+
+LATE_S = 15.0
+_KILL_AFTER_S = 60.0
+_MAX_OUTPUT = 1 << 20
+_FOLDERS = ["/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/opt/rocm/bin"]
+_ASCEND_LIBRARIES = ["/usr/local/Ascend/driver/lib64" + each for each in ("", "/common", "/driver")]
+# nvidia-smi in these modes runs for ever by design, and others may call it meanwhile.
+_MONITOR = re.compile(r"dmon|pmon|daemon|-l(ms)?[= ]?\d*|--loop.*")
+
+
+class ToolRunner:
+    """The client asks for a program again only when its last call has had its final answer."""
+
+    def __init__(self, send: Send, table: ProcessTable) -> None:
+        self._send = send
+        self._table = table
+        self._running: Dict[int, "subprocess.Popen[bytes]"] = {}
+        self._starting = threading.Lock()
+
+    def run(self, request: Message) -> None:
+        program, number = request["program"], request["id"]
+        search = os.pathsep.join(
+            [each for each in os.get_exec_path() if os.path.isabs(each)] + _FOLDERS
+        )
+        path = shutil.which(program, path=search)
+        if not path:
+            self._send({"kind": "tool_missing", "id": number, "looked": ["PATH", *_FOLDERS]}, b"")
+            return
+        problem = self._wait_for_turn(program)
+        if not problem:
+            try:
+                self._call(number, [path, *request["arguments"]])
+            except OSError as error:
+                problem = "{} cannot be started: {}".format(path, error.strerror)
+        if problem:
+            self._send({"kind": "tool_failed", "id": number, "problem": problem}, b"")
+
+    def shut_down(self) -> None:
+        self._starting.acquire(timeout=1)  # Never released: no call may start from now on.
+        for pid in list(self._running):
+            _kill(pid)
+
+    def _wait_for_turn(self, program: str) -> Optional[str]:
+        deadline = time.monotonic() + LATE_S
+        while True:
+            others = [each for each in self._table.scan().values() if _is_call(each, program)]
+            if not others:
+                return None
+            oldest = min(others, key=lambda each: each.started)
+            if oldest.age_s > LATE_S or time.monotonic() > deadline:
+                return (
+                    "an earlier {} (process {}) has not ended, and no other is started beside it; "
+                    "if it cannot be ended, check the driver with dmesg"
+                ).format(program, oldest.pid)
+            time.sleep(0.1)
+
+    def _call(self, number: int, argv: List[str]) -> None:
+        started = time.monotonic()
+        with self._starting:
+            call = _start(argv)
+            self._running[call.pid] = call
+        problem = (
+            "{} (process {}) has not answered for {:.0f} s; check the driver with dmesg".format(
+                os.path.basename(argv[0]), call.pid, LATE_S
+            )
+        )
+        late = {"kind": "tool_late", "id": number, "problem": problem}
+        timers = [
+            threading.Timer(LATE_S, self._send, (late, b"")),
+            threading.Timer(_KILL_AFTER_S, _kill, (call.pid,)),
+        ]
+        for timer in timers:
+            timer.start()
+        with call:
+            stdout, stderr = _read_output(call)
+        del self._running[call.pid]
+        for timer in timers:
+            timer.cancel()
+        reply = {"kind": "tool_output", "id": number, "seconds": time.monotonic() - started}
+        if time.monotonic() - started >= _KILL_AFTER_S:
+            self._send(dict(reply, kind="tool_failed", problem=problem), b"")
+        else:
+            self._send(dict(reply, status=call.returncode, split=len(stdout)), stdout + stderr)
+
+
+def _start(argv: List[str]) -> "subprocess.Popen[bytes]":
+    libraries = filter(None, [os.environ.get("LD_LIBRARY_PATH"), *_ASCEND_LIBRARIES])
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=dict(os.environ, LD_LIBRARY_PATH=os.pathsep.join(libraries)),
+        start_new_session=True,
+    )
+
+
+def _read_output(call: "subprocess.Popen[bytes]") -> Tuple[bytes, bytes]:
+    assert call.stdout
+    assert call.stderr
+    output = {call.stdout.fileno(): b"", call.stderr.fileno(): b""}
+    waiting = list(output)
+    while waiting:
+        ready = select.select(waiting, [], [], 1)[0]
+        if not ready and call.poll() is not None:
+            break  # It has left a child that holds its output open.
+        for descriptor in ready:
+            data = os.read(descriptor, 65536)
+            output[descriptor] += data[: _MAX_OUTPUT - len(output[descriptor])]
+            if not data:
+                waiting.remove(descriptor)
+    return output[call.stdout.fileno()], output[call.stderr.fileno()]
+
+
+def _is_call(process: Process, program: str) -> bool:
+    argv = process.image.argv
+    if program == "nvidia-smi" and process.state != "D" and any(map(_MONITOR.fullmatch, argv[1:])):
+        return False
+    is_script = process.image.is_python or process.is_shell
+    return process.name == program or (
+        is_script and any(word.endswith("/" + program) for word in argv[1:2])
+    )
+
+
+def _kill(pid: int) -> None:
+    with suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)

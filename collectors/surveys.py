@@ -1,0 +1,148 @@
+"""Turn what one host's probe says about ranks and logs into readings, and ask for the logs."""
+
+import time
+from collections.abc import Callable
+
+from runwatch.collectors.following import Ledger, Log
+from runwatch.collectors.link import Frame, Link
+from runwatch.collectors.probe.frames import Message
+from runwatch.model.readings import (
+    LogChunk,
+    LogId,
+    LogProblem,
+    ProcessReading,
+    RankProcess,
+    Reading,
+)
+
+_NO_MATCH = "no log matches this on the host; check the path, and quote a pattern"
+_STUCK = "reading it has stalled; check that its file system responds"
+
+
+class Surveyor:
+    """One for each host, kept across its connections."""
+
+    def __init__(
+        self, host: str, ledger: Ledger, emit: Callable[[Reading], None], previews: bool
+    ) -> None:
+        self.boot_id = ""
+        self.progress = 0  # rises with every step towards having caught up
+        self._host = host
+        self._ledger = ledger
+        self._emit = emit
+        self._previews = previews
+        self._launch_times: dict[tuple[str, int, int], float] = {}
+        self._unmatched: set[str] = set()
+        self._requested: dict[int, Log] = {}
+        self._owed: dict[int, int] | None = None  # the sizes in the first survey, by request
+
+    @property
+    def has_caught_up(self) -> bool:
+        return self._owed == {}
+
+    def give_up(self) -> None:
+        for request in self._owed or ():
+            self._emit(LogProblem(self._requested[request].id, time.time(), _STUCK))
+        if self._owed is None:
+            note = "looking for ranks and logs has stalled; check that the host's mounts respond"
+            self._emit(ProcessReading(self._host, time.time(), (), (note,)))
+
+    def disconnect(self) -> None:
+        self._ledger.release(self._host)
+        self._requested, self._owed = {}, {}
+
+    def survey(self, frame: Frame, link: Link) -> None:
+        survey = frame.message
+        logs = {
+            file["path"]: self._ledger.enter(self._host, file["path"], file["identity"])
+            for file in survey["logs"]
+        }
+        # A log that the user named may be a rank's log by another path.
+        aliases = {
+            file["path"]: self._ledger.find(file["identity"]) for file in survey["unfollowed"]
+        }
+        named = logs | {path: log for path, log in aliases.items() if log}
+        ranks = tuple(self._rank(rank, named, frame.at) for rank in survey["ranks"])
+        self._emit(ProcessReading(self._host, frame.at, ranks, tuple(survey["notes"])))
+        for pattern in survey["unmatched"]:
+            if pattern not in self._unmatched:
+                self._unmatched.add(pattern)
+                self._emit(LogProblem(LogId(self._host, pattern), frame.at, _NO_MATCH))
+        self._request(survey["logs"], logs, link)
+
+    def chunk(self, frame: Frame) -> None:
+        message = frame.message
+        log = self._requested[message["id"]]
+        chunk = LogChunk(
+            log.id,
+            frame.at,
+            message["offset"],
+            frame.data,
+            message["size"],
+            frame.at - max(0.0, message["age_s"]),
+            message["generation"],
+            message["preview"],
+        )
+        self._emit(chunk)
+        if chunk.preview:
+            return
+        log.mark = message["mark"]
+        if self._owed and message["id"] in self._owed:
+            self.progress += 1
+            if chunk.reaches_end or chunk.offset + len(chunk.data) >= self._owed[message["id"]]:
+                del self._owed[message["id"]]
+
+    def unreadable(self, frame: Frame) -> None:
+        request = frame.message["id"]
+        self._emit(LogProblem(self._requested[request].id, frame.at, frame.message["problem"]))
+        if self._owed:
+            self._owed.pop(request, None)
+
+    def _request(self, files: list[Message], logs: dict[str, Log], link: Link) -> None:
+        wanted, sizes = [], {}
+        for file in files:
+            log = logs[file["path"]]
+            # A host that has lost sight of a shared file leaves it to those that see it.
+            if (file["identity"] or not log.mark) and self._ledger.claim(log, self._host):
+                request = link.new_id()
+                self._requested[request] = log
+                wanted.append(
+                    {
+                        "id": request,
+                        "path": file["path"],
+                        "mark": log.mark,
+                        "preview": self._previews,
+                    }
+                )
+                if not log.mark:
+                    sizes[request] = file["size"]
+        if wanted:
+            link.send({"kind": "follow", "logs": wanted})
+        if self._owed is None:
+            self._owed = sizes
+            self.progress += 1
+
+    def _rank(self, rank: Message, logs: dict[str, Log], at: float) -> RankProcess:
+        launch = (self.boot_id, rank["launcher_pid"], rank["launcher_started"])
+        own, shared = (
+            [logs[path] for path in rank[key] if path in logs]
+            for key in ("own_logs", "shared_logs")
+        )
+        for log in own:
+            log.writers.add(self._host)
+        shared += [log for log in own if len(log.writers) > 1]
+        return RankProcess(
+            pid=rank["pid"],
+            launcher_pid=rank["launcher_pid"],
+            launched_at=self._launch_times.setdefault(launch, at - rank["launcher_age_s"]),
+            rank=rank["rank"],
+            local_rank=rank["local_rank"],
+            world_size=rank["world_size"],
+            rendezvous=rank["rendezvous"],
+            command=rank["command"],
+            stopped=rank["stopped"],
+            container_pid=rank["container_pid"],
+            visible_devices=rank["visible_devices"],
+            own_logs=tuple(log.id for log in own if log not in shared),
+            shared_logs=tuple(log.id for log in shared),
+        )
