@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from time import monotonic
 from typing import ClassVar
 
 from textual import work
@@ -41,6 +42,7 @@ class RunwatchApp(App[None]):
     ]
 
     snapshot: var[Snapshot | None] = var(None)
+    arrived_at = var(0.0)  # of the snapshot, on the monotonic clock
 
     def __init__(self, feed: Feed) -> None:
         super().__init__()
@@ -63,6 +65,7 @@ class RunwatchApp(App[None]):
             self.post_message(Arrived(snapshot))
 
     def on_arrived(self, message: Arrived) -> None:
+        self.arrived_at = monotonic()
         self.snapshot = message.snapshot
 
     def action_help(self) -> None:

@@ -7,15 +7,17 @@ from runwatch.model.snapshot import Snapshot
 from runwatch.reports.units import gib
 from runwatch.tui.look import bar, dotted, muted, toned
 
+_MOST_LISTED = 128
+
 
 def all_devices(snapshot: Snapshot) -> list[Content]:
     """The devices of the hosts that answer: an old reading would pass for a current one."""
-    return [
-        dotted(host.name, describe(device))
-        for host in snapshot.hosts
-        if host.state == "ok"
-        for device in host.devices
-    ]
+    hosts = [host for host in snapshot.hosts if host.state == "ok"]
+    found = [(host.name, device) for host in hosts for device in host.devices]
+    text = [dotted(name, describe(device)) for name, device in found[:_MOST_LISTED]]
+    if len(found) > _MOST_LISTED:
+        text.append(muted(f"and {len(found) - _MOST_LISTED:,} more"))
+    return text
 
 
 def describe(device: Device) -> Content:
@@ -27,7 +29,7 @@ def describe(device: Device) -> Content:
     if device.health == "warning" or device.health == "critical":
         trouble = toned(device.health, device.health_reason or device.health)
     return dotted(
-        Content.assemble(str(device.index), " ", muted(device.name or device.vendor)),
+        Content.assemble(f"#{device.index} ", muted(device.name or device.vendor)),
         memory,
         None if device.util_percent is None else f"{device.util_percent:3.0f}% use",
         None if device.temp_c is None else f"{device.temp_c:.0f}°C",

@@ -33,9 +33,10 @@ class Overview(View):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "findings", "findings", tooltip="Every finding, with evidence and advice"),
         Binding("r", "next_run", "next run", tooltip="Switch to the next run"),
-        # With priority, the field has the focus before the next typed key arrives.
+        # With priority, the focus has moved before the next typed key arrives.
         Binding("slash", "filter", "filter", priority=True, tooltip="Filter the ranks by text"),
-        Binding("escape", "clear_filter", "clear filter", tooltip="Show every rank again"),
+        Binding("enter", "leave_filter", "keep filter", priority=True),
+        Binding("escape", "clear_filter", "clear filter", priority=True, tooltip="Show every rank"),
     ]
 
     _keys: frozenset[str] = frozenset()
@@ -118,12 +119,15 @@ class Overview(View):
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        typing = isinstance(self.focused, Input)
         if action == "next_run":
             return bool(self.snapshot and len(self.snapshot.runs) > 1)
         if action == "filter":
-            return bool(self.run and self.run.ranks) and not isinstance(self.focused, Input)
+            return bool(self.run and self.run.ranks) and not typing
+        if action == "leave_filter":
+            return typing
         if action == "clear_filter":
-            return any(field.value or field.has_focus for field in self.query(Input))
+            return typing or any(field.value for field in self.query(Input))
         return True
 
     def on_rank_table_opened(self, message: RankTable.Opened) -> None:
@@ -147,15 +151,12 @@ class Overview(View):
 
     def action_clear_filter(self) -> None:
         self.query_one(Input).clear()
-        self._leave_filter()
+        self.action_leave_filter()
 
     def on_input_changed(self) -> None:
         self.redraw()
 
-    def on_input_submitted(self) -> None:
-        self._leave_filter()
-
-    def _leave_filter(self) -> None:
+    def action_leave_filter(self) -> None:
         self.set_focus(self.query_one(RankTable))
         self.query_one(Input).display = False
 

@@ -82,6 +82,8 @@ def _with_figures(ranks: Sequence[Rank]) -> list[Column]:
             Column("USE", 4, _use, 6, right=True),
             Column("TEMP", 4, _temperature, 10, right=True),
         ]
+    elif any("mem_allocated_bytes" in rank.latest for rank in ranks):
+        columns.append(Column("ALLOCATED", 9, _allocated, 2, right=True))
     if steps := [rank.table.steps[-1] for rank in ranks if len(rank.table)]:
         columns += [
             Column("STEP", max(len(str(max(steps))), 5), _step, 5, right=True),
@@ -128,6 +130,10 @@ def _memory_bar(row: Row, width: int) -> Content:
 def _memory_history(row: Row, width: int) -> Content:
     trace = sparkline(row.rank.memory.y, width, low=0, high=row.rank.mem_total_bytes)
     return Content.styled(trace, TRACE)
+
+
+def _allocated(row: Row, width: int) -> Content:
+    return figure("mem_allocated_bytes", row.rank.latest.get("mem_allocated_bytes"))
 
 
 def _use(row: Row, width: int) -> Content:

@@ -58,6 +58,7 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._ranks: Sequence[Rank] = ()
         self._columns: list[Column] = []
         self._cursor = 0
+        self._wanted = ""
 
     @property
     def selected(self) -> Rank | None:
@@ -73,12 +74,15 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
         self.border_title = Content(title)
         self.virtual_size = Size(0, len(self._ranks) + 1)
         self._lay_out()
-        position = self._position_of(selected) if selected else 0
+        fallback = self._cursor if wanted == self._wanted else 0
+        self._wanted = wanted
+        position = self._position_of(selected, fallback) if selected else 0
         if position != self._cursor:
             self._move_to(position)
 
     def on_resize(self) -> None:
         self._lay_out()
+        self._move_to(self._cursor)
 
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y - 1
@@ -124,9 +128,9 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
         self.scroll_to(y=top, animate=False)
         self.refresh()
 
-    def _position_of(self, selected: Rank) -> int:
+    def _position_of(self, selected: Rank, fallback: int) -> int:
         wanted = identity(selected)
-        nearest = max(min(self._cursor, len(self._ranks) - 1), 0)
+        nearest = max(min(fallback, len(self._ranks) - 1), 0)
         if self._ranks and identity(self._ranks[nearest]) == wanted:
             return nearest
         return next((i for i, rank in enumerate(self._ranks) if identity(rank) == wanted), nearest)

@@ -16,7 +16,7 @@ from runwatch.tui.chart import Chart
 from runwatch.tui.devices import describe
 from runwatch.tui.log_tail import LogTail
 from runwatch.tui.look import dotted, marked, muted, toned
-from runwatch.tui.metrics import HEADLINE, history, label
+from runwatch.tui.metrics import HEADLINE, figure, history, label
 from runwatch.tui.panes import Lines
 from runwatch.tui.rank_columns import Row
 from runwatch.tui.rank_table import identity
@@ -25,6 +25,12 @@ from runwatch.tui.view import BACK, View
 
 _STEP_METRICS = ("step_time_s", "loss")
 _FINDINGS_SHOWN = 3
+_LOGGED_MEMORY = {
+    "mem_allocated_bytes": "allocated",
+    "mem_peak_allocated_bytes": "peak allocated",
+    "mem_reserved_bytes": "reserved",
+    "mem_peak_reserved_bytes": "peak reserved",
+}
 
 
 class RankView(View):
@@ -91,11 +97,19 @@ class RankView(View):
 def _facts(row: Row) -> list[Content]:
     rank = row.rank
     process = dotted(
-        toned(row.severity, row.status).stylize("bold"),
-        rank.host,
         None if rank.pid is None else f"pid {rank.pid}",
+        rank.host,
+        toned(row.severity, row.status).stylize("bold"),
         muted(rank.command or ""),
     )
     stale = None if row.stale_s is None else toned("warning", f"read {age(row.stale_s)} ago")
     device = dotted(stale, describe(rank.device)) if rank.device else muted("none known")
-    return [muted("process  ") + process, muted("device   ") + device]
+    logged = dotted(
+        *(
+            muted(f"{name} ") + figure(metric, rank.latest[metric])
+            for metric, name in _LOGGED_MEMORY.items()
+            if metric in rank.latest
+        )
+    )
+    facts = {"process": process, "device": device, "logged": logged}
+    return [muted(f"{name:9}") + text for name, text in facts.items() if text]

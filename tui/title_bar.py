@@ -15,17 +15,22 @@ class TitleBar(Widget):
         super().__init__()
         self._place = Content()
         self._labels = Content()
+        self._arrived_at = 0.0
         self._written_at: float | None = None  # on the monotonic clock
 
     def on_mount(self) -> None:
         self.auto_refresh = 1  # the figures grow older even when the feed has no news
+        self.watch(self.app, "arrived_at", self._note_arrival)
+
+    def _note_arrival(self, at: float) -> None:
+        self._arrived_at = at
 
     def show(self, snapshot: Snapshot, run: Run | None, page: str | None = None) -> None:
         self._labels = _labels(snapshot, run)
         self._place = _place(run, page) if run else Content()
         self._written_at = None
         if run and run.written_at is not None:
-            self._written_at = monotonic() - max(snapshot.taken_at - run.written_at, 0)
+            self._written_at = self._arrived_at - max(snapshot.taken_at - run.written_at, 0)
         self.refresh()
 
     def render(self) -> Content:

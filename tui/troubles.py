@@ -8,7 +8,7 @@ from textual.content import Content
 from runwatch.model.findings import Evidence, Finding, Severity
 from runwatch.model.snapshot import Host, Run, Snapshot
 from runwatch.reports.wording import finding_title, host_status
-from runwatch.tui.look import FAINT, MUTED, mark, marked, muted, toned
+from runwatch.tui.look import FAINT, marked, muted
 
 _HOSTS_NAMED = 3
 
@@ -20,11 +20,10 @@ def findings_of(snapshot: Snapshot, run: Run | None) -> list[Finding]:
 
 
 def headline(finding: Finding) -> Content:
-    severity = finding.severity if finding.active else None
-    title = toned(severity, finding_title(finding))
-    return Content.assemble(
-        mark(severity), " ", title, "  ", (finding.summary, "" if finding.active else MUTED)
-    )
+    title = finding_title(finding)
+    if finding.active:
+        return marked(finding.severity, title) + f"  {finding.summary}"
+    return Content.assemble(muted("· "), title, muted(f" (past)  {finding.summary}"))
 
 
 def source(evidence: Evidence) -> str:

@@ -19,11 +19,14 @@ async def test_a_healthy_run_shows_its_figures_and_every_rank(watching):
 
 async def test_the_figures_grow_older_while_the_feed_is_silent(watching, monkeypatch):
     clock = [50.0]
-    monkeypatch.setattr("runwatch.tui.title_bar.monotonic", lambda: clock[0])
+    for module in ("app", "title_bar"):
+        monkeypatch.setattr(f"runwatch.tui.{module}.monotonic", lambda: clock[0])
     async with watching(healthy()) as terminal:
         await terminal.sees("last step 2s ago")
         clock[0] += 600
         await terminal.sees("last step 10m ago")
+        await terminal.press("enter")
+        await terminal.sees("pid 7000", "last step 10m ago")
 
 
 async def test_trouble_is_told_in_words_and_hostile_text_stays_text(watching):
@@ -88,7 +91,7 @@ async def test_a_refresh_leaves_a_long_table_where_it_was_scrolled(watching):
 
 async def test_the_filter_narrows_the_ranks_and_escape_clears_it(watching):
     async with watching(healthy()) as terminal:
-        await terminal.press("/", *"NODE02", "enter")
+        await terminal.press("j", "/", *"NODE02", "enter")
         await terminal.sees("2 of 4 ranks match NODE02")
         assert terminal.cursor_row[0] == "2"
         await terminal.press("/", "q", "[", "/")

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.support.snapshots import HOSTILE, healthy, per_rank, troubled, with_run
+from tests.support.snapshots import HOSTILE, healthy, per_rank, saved_log, troubled, with_run
 
 
 async def test_a_rank_shows_its_process_device_findings_and_log(watching):
@@ -59,3 +59,10 @@ async def test_a_rank_that_leaves_is_not_shown_as_current(watching):
         await terminal.press("enter")
         await terminal.receive(with_run(healthy(), ranks=()))
         await terminal.sees("no longer in view")
+
+
+async def test_memory_that_only_the_log_tells_is_shown(watching):
+    async with watching(saved_log()) as terminal:
+        assert terminal.cursor_row[:3] == ["0", "20.0", "GiB"]
+        await terminal.press("enter")
+        await terminal.sees("allocated 20.0 GiB", "none known")
