@@ -21,7 +21,8 @@ class Jobs(NamedTuple):
 
 
 class JobFinder:
-    def __init__(self) -> None:
+    def __init__(self, logs_are_named: bool) -> None:
+        self._logs_are_named = logs_are_named
         self._ranks = RankFinder()
         self._tracer = Tracer()
         # Both last while a file is open, so neither a rename nor a rank's death changes its role.
@@ -39,7 +40,8 @@ class JobFinder:
         for ranks in launches.values():
             launch = self._launch(ranks, processes)
             described += launch
-            if not any(rank["own_logs"] or rank["shared_logs"] for rank in launch):
+            has_log = any(rank["own_logs"] or rank["shared_logs"] for rank in launch)
+            if not has_log and not self._logs_are_named:
                 notes.append(_no_log(ranks[0]))
         self._paths = {key: self._paths[key] for key in self._open}
         self._is_own = {key: own for key, own in self._is_own.items() if key in self._open}

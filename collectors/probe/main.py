@@ -72,7 +72,8 @@ class Probe:
             self._send({"kind": "heartbeat"}, b"")
 
     def _survey(self) -> None:
-        finder, inventory = JobFinder(), self._inventory
+        finder = JobFinder(logs_are_named=bool(self._settings["patterns"]))
+        inventory = self._inventory
         discovers = self._settings["discover_logs"]
         while True:
             jobs = finder.find(self._table.scan())

@@ -176,7 +176,7 @@ def test_no_call_starts_beside_someone_elses(install, tmp_path):
         "elif [ -e busy ]; then echo overlapped; else echo alone; fi"
     )
     with shell_job(f"{tool} hold", tmp_path):
-        eventually((tmp_path / "busy").exists)
+        eventually(lambda: (tmp_path / "busy").exists())
         with watching(here()) as heard:
             eventually(lambda: len(heard) > 6)
             (tmp_path / "go").touch()

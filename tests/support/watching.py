@@ -3,21 +3,17 @@
 import os
 import signal
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runwatch.collectors.command import CommandTransport
 from runwatch.collectors.hosts import HostPlan, HostSource
 from runwatch.model.readings import CaughtUp, LogChunk, ProcessReading
+from tests.support.waiting import wait_for
 
 
-def eventually(condition, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
+def eventually(condition):
+    return wait_for(condition, f"the condition on line {condition.__code__.co_firstlineno}")
 
 
 class Heard(list):
