@@ -15,6 +15,7 @@ from runwatch.tui.metrics import figure
 _DOTS_PER_CELL = 2
 _LEAST_SPAN = 0.15  # of the level; on a tighter scale, jitter looks like a storm
 _TITLE_FRAME = 6
+_WARM_AFTER = 20
 
 
 def step_label(step: float) -> str:
@@ -38,6 +39,9 @@ class Chart(Widget):
         x_label: Callable[[float], str] = step_label,
         limits: tuple[float, float] | None = None,
     ) -> None:
+        if self.metric == "step_time_s" and len(series) > _WARM_AFTER:
+            # The first step compiles and warms up; its time would flatten all the others.
+            series = Series(series.x[1:], series.y[1:])
         finite = np.isfinite(series.y) & np.isfinite(series.x)
         # One NaN makes plotext abort the interpreter.
         self._series = series if finite.all() else Series(series.x[finite], series.y[finite])

@@ -1,8 +1,10 @@
 """The last lines that a rank wrote."""
 
 import asyncio
+from typing import ClassVar
 
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.worker import Worker
 
@@ -14,6 +16,10 @@ from runwatch.tui.panes import Lines, Page
 
 
 class LogTail(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("w", "wrap", "wrap", tooltip="Fold long log lines, or cut them again"),
+    ]
+
     def __init__(self, feed: Feed) -> None:
         super().__init__(classes="box")
         self.border_title = "log"
@@ -22,6 +28,10 @@ class LogTail(Page):
 
     def compose(self) -> ComposeResult:
         yield Lines("log-lines")
+
+    def action_wrap(self) -> None:
+        self._stay_at_end()
+        self.toggle_class("-wrapped")
 
     def follow(self, run_id: str, rank: Rank) -> None:
         """Ask for the newest lines, unless an answer is still due."""
@@ -37,7 +47,11 @@ class LogTail(Page):
             self.border_title = "log" if excerpt.own else "shared log: not only this rank's lines"
             self.border_subtitle = Content(plain(str(excerpt.log)))
             text = [Content(plain(line)) for line in excerpt.lines] or [muted("Nothing yet.")]
-        if self.is_vertical_scroll_end:  # whoever has scrolled up is left there
-            self.scroll_end(animate=False)
+        self._stay_at_end()
         for pane in self.query(Lines):
             pane.show(text)
+
+    def _stay_at_end(self) -> None:
+        """Whoever has scrolled up is left there."""
+        if self.is_vertical_scroll_end:
+            self.scroll_end(animate=False)

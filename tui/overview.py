@@ -131,11 +131,11 @@ class Overview(View):
         return True
 
     def on_rank_table_opened(self, message: RankTable.Opened) -> None:
-        if self.run and self.is_active:
-            self.app.push_screen(RankView(self.feed, self.run.id, message.rank))
+        if self.run:
+            self.open(RankView(self.feed, self.run.id, message.rank))
 
     def action_findings(self) -> None:
-        self.app.push_screen(FindingsView(self.feed, self.run_id))
+        self.open(FindingsView(self.feed, self.run_id))
 
     def action_next_run(self) -> None:
         ids = [run.id for run in self.snapshot.runs] if self.snapshot else []

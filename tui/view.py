@@ -35,6 +35,11 @@ class View(Screen[None]):
             with self.app.batch_update():
                 self.draw(self.snapshot)
 
+    def open(self, view: "View") -> None:
+        """Put another view on top; a key that repeats before it appears opens no second one."""
+        if self.is_active:
+            self.app.push_screen(view)
+
     def on_mount(self) -> None:
         self.watch(self.app, "snapshot", self._receive)
 

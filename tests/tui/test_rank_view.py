@@ -66,3 +66,14 @@ async def test_memory_that_only_the_log_tells_is_shown(watching):
         assert terminal.cursor_row[:3] == ["0", "20.0", "GiB"]
         await terminal.press("enter")
         await terminal.sees("allocated 20.0 GiB", "none known")
+
+
+async def test_w_shows_the_ends_of_long_log_lines(watching):
+    async with watching(healthy()) as terminal:
+        lines = tuple(f"start{number} {'x' * 200} end{number}" for number in range(40))
+        terminal.feed.excerpt = replace(terminal.feed.excerpt, lines=lines)
+        await terminal.press("enter")
+        await terminal.sees("start39")
+        assert "end39" not in terminal.text
+        await terminal.press("w")
+        await terminal.sees("end39")
