@@ -1,8 +1,7 @@
 """Numbers over time, as read-only columns. A missing value is not a NaN."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +33,13 @@ METRICS = (
     "mem_peak_reserved_bytes",
 )
 
-_no_ints = partial(np.empty, 0, np.int64)
-_no_floats = partial(np.empty, 0, np.float64)
+
+def _no_ints() -> Ints:
+    return np.empty(0, np.int64)
+
+
+def _no_floats() -> Floats:
+    return np.empty(0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +57,10 @@ class Series:
 class Column:
     values: Floats
     present: Mask
+
+    @classmethod
+    def blank(cls, length: int) -> "Column":
+        return cls(np.zeros(length), np.zeros(length, np.bool_))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -87,3 +95,16 @@ class StepTable:
             for name, column in self.columns.items()
         }
         return StepTable(self.steps[which], self.times[which], columns)
+
+    @staticmethod
+    def joined(tables: "Sequence[StepTable]") -> "StepTable":
+        """The rows of each table in turn."""
+        columns = {}
+        for name in dict.fromkeys(name for table in tables for name in table.columns):
+            parts = [table.columns.get(name) or Column.blank(len(table)) for table in tables]
+            columns[name] = Column(
+                np.concatenate([part.values for part in parts]),
+                np.concatenate([part.present for part in parts]),
+            )
+        steps = np.concatenate([table.steps for table in tables])
+        return StepTable(steps, np.concatenate([table.times for table in tables]), columns)

@@ -1,0 +1,28 @@
+"""How the program speaks and ends: data on standard output, one-line messages beside it."""
+
+import os
+import sys
+from enum import IntEnum
+
+from runwatch.model.text import plain
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FINDING = 1
+    USAGE = 2
+    NOTHING_READ = 3
+    INTERRUPTED = 130
+
+
+def say(message: str) -> None:
+    print(f"runwatch: {plain(message)}", file=sys.stderr)
+
+
+def write(text: str) -> None:
+    """In UTF-8 whatever the locale, since logs and paths may be in any language."""
+    try:
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

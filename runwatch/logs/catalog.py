@@ -1,0 +1,77 @@
+"""Every format and error signature, and one automaton that finds the lines worth reading."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import import_module
+from pathlib import Path
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from runwatch.logs.format import Format, Rule
+from runwatch.logs.format_file import read_format
+from runwatch.logs.reader import Reader
+from runwatch.logs.signatures import ErrorRule, read_signatures
+from runwatch.logs.tracebacks import OPENING
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    """What a line with certain needles might be, the most specific first."""
+
+    rules: tuple[tuple[Format, Rule], ...]
+    errors: tuple[ErrorRule, ...]
+
+
+class Catalog:
+    def __init__(self, formats: Sequence[Format], errors: Sequence[ErrorRule]) -> None:
+        self.formats = sorted(formats, key=lambda format: format.fallback)
+        self.errors = errors
+        self._rules = [(format, rule) for format in self.formats for rule in format.rules]
+        owners: defaultdict[str, set[Rule | ErrorRule]] = defaultdict(set, {OPENING: set()})
+        sought: list[Rule | ErrorRule] = [*(rule for _, rule in self._rules), *errors]
+        for rule in sought:
+            for needle in rule.needles:
+                owners[needle].add(rule)
+        self._owners = list(owners.values())
+        self._automaton = BytesAhoCorasick(
+            [needle.encode() for needle in owners], implementation=Implementation.DFA
+        )
+        self.reads_every_line = any(not rule.needles for _, rule in self._rules)
+        self.candidates = lru_cache(4096)(self._candidates)
+
+    def __deepcopy__(self, memo: object) -> "Catalog":
+        return self
+
+    def find_needles(self, block: bytes) -> list[tuple[int, int, int]]:
+        """Each occurrence as its needle's number, its start and its end."""
+        return self._automaton.find_matches_as_indexes(block, overlapping=True)
+
+    def _candidates(self, needles: frozenset[int]) -> Candidates:
+        owners = set().union(*(self._owners[needle] for needle in needles))
+        return Candidates(
+            tuple(pair for pair in self._rules if pair[1] in owners or not pair[1].needles),
+            tuple(error for error in self.errors if error in owners),
+        )
+
+
+def reader_for(format: Format) -> Reader:
+    if format.reader is None:
+        return Reader(format)
+    module, _, name = format.reader.partition(":")
+    reader: Reader = getattr(import_module(f"{__package__}.formats.{module}"), name)(format)
+    return reader
+
+
+def _toml_files(folder: Path) -> Iterable[Path]:
+    return sorted(folder.glob("*.toml"))
+
+
+@cache
+def built_in() -> Catalog:
+    formats = [read_format(path) for path in _toml_files(_HERE / "formats")]
+    errors = [rule for path in _toml_files(_HERE / "errors") for rule in read_signatures(path)]
+    return Catalog(formats, errors)

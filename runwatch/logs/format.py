@@ -1,0 +1,73 @@
+"""A log format: which lines to look for, and what their numbers mean."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from runwatch.logs.fields import NUMBER, STYLES, VALUE, Meaning
+from runwatch.model.records import MarkKind, Traits
+
+RuleKind = Literal["step", "eval", "progress", "rank", "settings", "other"] | MarkKind
+
+# Names that place a record in the run and are no metrics.
+COUNTERS = ("step", "total", "epochs", "batch", "batches")
+IGNORED = "ignore"
+
+
+def expand(pattern: str) -> str:
+    return pattern.replace("{number}", f"(?:{NUMBER})").replace("{value}", VALUE)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One kind of line. Patterns compile on first use, since a log needs few of them."""
+
+    kind: RuleKind
+    needles: tuple[str, ...]  # `match` is tried only on lines that hold one of these
+    match: str  # the start of the record; its named groups are fields
+    fields: str | None = None  # how more fields are written: a style's name, or a pattern
+    ends: str | None = None  # how a whole record ends
+    metrics: Mapping[str, Meaning] = field(default_factory=dict)
+    first_epoch: int = 1
+    name: str = ""  # for the format's own reader
+
+    def __deepcopy__(self, memo: object) -> "Rule":
+        return self
+
+    @cached_property
+    def head(self) -> re.Pattern[str]:
+        return re.compile(expand(self.match))
+
+    @cached_property
+    def style(self) -> re.Pattern[str] | None:
+        return re.compile(STYLES.get(self.fields) or expand(self.fields)) if self.fields else None
+
+    def ends_whole(self, text: str) -> bool:
+        return self.ends is not None and re.search(self.ends, text) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """Lines of the format, and what reading them must give."""
+
+    text: str
+    steps: Mapping[int, Mapping[str, float]]
+    total: int | None
+    ranks: Mapping[int, Mapping[str, float]]
+    marks: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    title: str
+    rules: tuple[Rule, ...]
+    traits: Traits = field(default_factory=Traits)
+    examples: tuple[Example, ...] = ()
+    reader: str | None = None  # "module:Class", for a built-in format that needs code
+    fallback: bool = False  # tried only where no other format matches
+
+    def __deepcopy__(self, memo: object) -> "Format":
+        return self

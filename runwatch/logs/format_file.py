@@ -1,0 +1,92 @@
+"""Read a format from its TOML file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from runwatch.logs.datafile import Section
+from runwatch.logs.fields import UNITS, Meaning
+from runwatch.logs.format import Example, Format, Rule
+from runwatch.model.records import Traits
+
+_KINDS = (
+    *("step", "eval", "progress", "rank", "settings", "other"),
+    *("start", "evaluation", "checkpoint", "finish"),
+)
+
+
+def read_format(path: Path) -> Format:
+    file = Section.read(path)
+    file.allow("title", "reader", "fallback", "normal", "metrics", "line", "example")
+    metrics = _metrics(file.section("metrics"))
+    return Format(
+        name=path.stem,
+        title=file.get("title", str) or path.stem,
+        rules=tuple(_rule(line, metrics) for line in file.sections("line")),
+        traits=_traits(file.section("normal")),
+        examples=tuple(map(_example, file.sections("example"))),
+        reader=file.get("reader", str),
+        fallback=file.get("fallback", bool) or False,
+    )
+
+
+def _rule(line: Section, shared_metrics: Mapping[str, Meaning]) -> Rule:
+    line.allow("kind", "needle", "match", "fields", "ends", "metrics", "first_epoch", "name")
+    first_epoch = line.get("first_epoch", int)
+    return Rule(
+        kind=line.choice("kind", _KINDS, "step"),
+        needles=line.texts("needle"),
+        match=line.need("match", str),
+        fields=line.get("fields", str),
+        ends=line.get("ends", str),
+        metrics={**shared_metrics, **_metrics(line.section("metrics"))},
+        first_epoch=1 if first_epoch is None else first_epoch,
+        name=line.get("name", str) or "",
+    )
+
+
+def _metrics(table: Section) -> dict[str, Meaning]:
+    return {
+        name: Meaning(target) if isinstance(target, str) else _meaning(table.section(name))
+        for name, target in table.content.items()
+    }
+
+
+def _meaning(entry: Section) -> Meaning:
+    entry.allow("metric", "unit", "scale", "invert", "placeholder")
+    return Meaning(
+        metric=entry.need("metric", str),
+        unit=entry.choice("unit", tuple(UNITS)),
+        scale=entry.get("scale", float) or 1.0,
+        invert=entry.get("invert", bool) or False,
+        placeholder=entry.choice("placeholder", ("zero", "negative")),
+    )
+
+
+def _traits(normal: Section) -> Traits:
+    normal.allow("loss_rank", "policy_loss", "pooled_memory")
+    return Traits(
+        loss_rank=normal.get("loss_rank", str),
+        policy_loss=normal.get("policy_loss", bool) or False,
+        pooled_memory=normal.get("pooled_memory", bool) or False,
+    )
+
+
+def _example(example: Section) -> Example:
+    example.allow("text", "steps", "total", "ranks", "marks")
+    return Example(
+        text=example.need("text", str),
+        steps=_values_by_number(example.section("steps")),
+        total=example.get("total", int),
+        ranks=_values_by_number(example.section("ranks")),
+        marks=example.texts("marks"),
+    )
+
+
+def _values_by_number(table: Section) -> dict[int, dict[str, float]]:
+    expected = {}
+    for key in table.content:
+        if not key.isdecimal():
+            table.fail(key, "must be a step's or a rank's number")
+        values = table.section(key)
+        expected[int(key)] = {name: values.need(name, float) for name in values.content}
+    return expected

@@ -1,0 +1,71 @@
+"""One record found in a line, with its fields read."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from runwatch.logs.fields import Field, Meaning, find_fields, group_field
+from runwatch.logs.format import COUNTERS, IGNORED, Rule
+from runwatch.logs.prefixes import refined
+from runwatch.logs.timestamps import Stamp, find_stamp
+from runwatch.model.records import ELAPSED, Line
+from runwatch.model.steps import METRICS
+
+MAX_COUNT = 10**15
+_NOT_FIELDS = ("fields", "rank", "local_rank", "host")
+
+
+@dataclass(slots=True)
+class Hit:
+    rule: Rule
+    line: Line
+    match: re.Match[str]
+    end: int  # where the record's text stops: at the next record, or the end of the line
+    fields: list[Field]
+    stamp: Stamp | None
+    whole: bool = True  # False when something cut it off
+
+    @classmethod
+    def read(cls, rule: Rule, line: Line, match: re.Match[str], end: int) -> "Hit":
+        groups = match.re.groupindex
+        named = (group_field(match, name) for name in groups if name not in _NOT_FIELDS)
+        fields = [field for field in named if field]
+        if rule.style:
+            span = match.span("fields") if "fields" in groups else (match.end(), end)
+            fields += find_fields(rule.style, line.text, *span)
+        speaker = refined(line.speaker, match)
+        if speaker != line.speaker:
+            line = replace(line, speaker=speaker)
+        return cls(rule, line, match, end, fields, find_stamp(line.raw))
+
+    def __deepcopy__(self, memo: object) -> "Hit":
+        return self  # nothing changes it once it has been read
+
+    @property
+    def time(self) -> float:
+        return self.stamp.seconds if self.stamp and self.stamp.dated else math.nan
+
+    def meaning(self, field: Field) -> Meaning | None:
+        """None for a number that keeps its printed name and value."""
+        known = self.rule.metrics.get(field.name)
+        if known is None and (field.name in METRICS or field.name == ELAPSED):
+            return Meaning(field.name)
+        return known
+
+    def numbers(self) -> tuple[dict[str, int], dict[str, float]]:
+        """The counters and the metrics. Of two fields for one name, the first wins."""
+        counters: dict[str, int] = {}
+        values: dict[str, float] = {}
+        for field in self.fields:
+            meaning = self.meaning(field)
+            if meaning and (meaning.metric == IGNORED or meaning.is_placeholder(field.number)):
+                continue
+            name = meaning.metric if meaning else field.name
+            number = meaning.convert(field.number, field.unit) if meaning else field.number
+            if name not in COUNTERS:
+                values.setdefault(name, number)
+            elif 0 <= number < MAX_COUNT:
+                counters.setdefault(name, int(number))
+        if self.stamp and not self.stamp.dated:
+            values.setdefault(ELAPSED, self.stamp.seconds)
+        return counters, values

@@ -1,0 +1,106 @@
+"""The careful path: read one line at a time, with every format and signature."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from runwatch.logs.catalog import Candidates, reader_for
+from runwatch.logs.format import Format, Rule
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader
+from runwatch.logs.tracebacks import Tracebacks
+from runwatch.logs.wholeness import is_whole, without_cut_field
+from runwatch.model.records import Line, RankFigures, Record, Step
+
+_MAX_RECORDS_A_LINE = 256
+
+
+class _Head(NamedTuple):
+    match: re.Match[str]
+    format: Format
+    rule: Rule
+
+
+class Interpreter:
+    """Holds all that a log's earlier lines mean for its later ones."""
+
+    def __init__(self) -> None:
+        self.formats: dict[str, Format] = {}  # those that gave figures, by name
+        self.routine: tuple[Hit, Reader] | None = None  # the last step line fit for bulk reading
+        self._readers: dict[Format, Reader] = {}
+        self._recent: defaultdict[Rule, deque[Hit]] = defaultdict(partial(deque, maxlen=2))
+        self._tracebacks = Tracebacks()
+        self._has_own_format = False
+
+    @property
+    def wants_next_line(self) -> bool:
+        return bool(self._tracebacks) or any(r.wants_next_line for r in self._readers.values())
+
+    def read(
+        self, line: Line, candidates: Candidates, *, torn: bool = False, unfinished: bool = False
+    ) -> list[Record]:
+        """A `torn` line will never be completed; an `unfinished` one may yet be."""
+        records: list[Record] = []
+        heads = self._heads(line.text, candidates)
+        for index, head in enumerate(heads, 1):
+            followed = index < len(heads)
+            end = heads[index].match.start() if followed else len(line.text)
+            hit = Hit.read(head.rule, line, head.match, end)
+            if (followed or torn or unfinished) and not is_whole(hit, self._recent[head.rule]):
+                if unfinished and not followed:
+                    break
+                without_cut_field(hit)
+            alone = len(heads) == 1 and not (torn or candidates.errors)
+            records += self._read_hit(head.format, hit, alone)
+        if not heads and not torn:
+            for reader in self._readers.values():
+                if reader.wants_next_line:
+                    records += self._noted(reader.format, reader.read_next(line))
+        if not any(isinstance(record, Step) for record in records) or candidates.errors:
+            known = (error.signature for error in candidates.errors if error.matches(line.text))
+            if error := self._tracebacks.read(line, next(known, None)):
+                records.append(error)
+        return records
+
+    def remember(self, rule: Rule, line: Line) -> None:
+        """Take note of a line that was read in bulk, as a model of a whole record."""
+        if match := rule.head.search(line.text):
+            self._recent[rule].append(Hit.read(rule, line, match, len(line.text)))
+
+    def _heads(self, text: str, candidates: Candidates) -> list[_Head]:
+        """Where records begin. Of two rules that claim the same text, the earlier listed wins."""
+        heads: list[_Head] = []
+        for format, rule in candidates.rules:
+            if format.fallback and (
+                self._has_own_format or (heads and not heads[0].format.fallback)
+            ):
+                break
+            for match in rule.head.finditer(text):
+                if len(heads) == _MAX_RECORDS_A_LINE:
+                    break
+                start, end = match.span()
+                if all(end <= h.match.start() or h.match.end() <= start for h in heads):
+                    heads.append(_Head(match, format, rule))
+        return sorted(heads, key=lambda head: head.match.start())
+
+    def _read_hit(self, format: Format, hit: Hit, alone: bool) -> list[Record]:
+        reader = self._readers.get(format)
+        if reader is None:
+            reader = self._readers[format] = reader_for(format)
+        records = self._noted(format, reader.read(hit))
+        if hit.whole:
+            self._recent[hit.rule].append(hit)
+        numbered = records and isinstance(records[-1], Step) and records[-1].step is not None
+        if alone and numbered and hit.rule.kind == "step" and reader.is_routine(hit):
+            self.routine = (hit, reader)
+        return records
+
+    def _noted(self, format: Format, records: Iterator[Record]) -> list[Record]:
+        noted = list(records)
+        for record in noted:
+            if isinstance(record, Step | RankFigures):
+                self.formats[format.name] = format
+                self._has_own_format |= "loss" in record.values and not format.fallback
+        return noted

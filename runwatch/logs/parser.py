@@ -1,0 +1,140 @@
+"""Read a text log forward, in chunks of any size, with the same result."""
+
+import copy
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from runwatch.logs.catalog import Catalog
+from runwatch.logs.decoding import tidy
+from runwatch.logs.format import Format
+from runwatch.logs.interpreter import Interpreter
+from runwatch.logs.prefixes import split_speakers
+from runwatch.logs.rows import interleaved, rows_by_speaker
+from runwatch.logs.shape import Shape, Sieved
+from runwatch.model.records import Parsed, Record, Rows, Step
+
+MAX_LINE_BYTES = 1 << 18
+_FIRST_BLOCK_BYTES = 1 << 14  # small at first, so that a shape is learnt early
+_BLOCK_BYTES = MAX_LINE_BYTES
+_STEPS_WORTH_A_SHAPE = 24
+_LINE_END = re.compile(rb"[\r\n]")
+
+
+class TextParser:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._interpreter = Interpreter()
+        self._shape: Shape | None = None
+        self._unfinished = b""
+        self._lines_read = 0
+        self._redrawn = False
+        self._block_bytes = _FIRST_BLOCK_BYTES
+
+    @property
+    def formats(self) -> Sequence[Format]:
+        return list(self._interpreter.formats.values())
+
+    def begin_new_file(self) -> None:
+        """Lines are numbered anew. Half a line may still find its other half."""
+        self._lines_read = 0
+
+    def feed(self, data: bytes) -> Iterator[Parsed]:
+        if b"\0" in data:  # a network file system shows NULs where a write has not yet landed
+            data = data.replace(b"\0", b"")
+        position = 0
+        while position < len(data):
+            piece = data[position : position + self._block_bytes]
+            position += len(piece)
+            end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+            if end:
+                yield self._read_block(self._unfinished + piece[:end])
+                self._unfinished = b""
+            self._unfinished = (self._unfinished + piece[end:])[: MAX_LINE_BYTES + 1]
+            self._block_bytes = min(2 * self._block_bytes, _BLOCK_BYTES)
+
+    def peek(self) -> Parsed:
+        """What the unfinished last line holds if it is visibly complete. Nothing is consumed."""
+        block = b"\n" + tidy(self._unfinished) + b"\n"
+        wanted = self._interpreter.wants_next_line or self._catalog.reads_every_line
+        if not self._unfinished or not (wanted or self._catalog.find_needles(block)):
+            return Parsed()
+        trial = copy.deepcopy(self._interpreter)
+        records = list(self._read_lines(trial, block, [], unfinished=True))
+        self._interpreter.formats.update(trial.formats)
+        return _parsed(records)
+
+    def _read_block(self, lines: bytes) -> Parsed:
+        block = b"\n" + tidy(lines)
+        shape = None if self._interpreter.wants_next_line else self._shape
+        sieved = shape.sieve(block) if shape else None
+        others = sieved.others if sieved else block
+        others_before = sieved.others_before.tolist() if sieved else []
+        parsed = _parsed(list(self._read_lines(self._interpreter, others, others_before)))
+        careful_steps = sum(map(len, parsed.rows.values()))
+        if shape and sieved:
+            parsed = self._with_bulk_rows(parsed, shape, sieved)
+        if careful_steps >= max(_STEPS_WORTH_A_SHAPE, len(others_before)):
+            routine = self._interpreter.routine
+            self._shape = Shape.learn(*routine) if routine else None
+        self._lines_read += others.count(b"\n") - 1 + len(others_before)
+        self._redrawn = lines.endswith(b"\r")
+        return parsed
+
+    def _with_bulk_rows(self, parsed: Parsed, shape: Shape, sieved: Sieved) -> Parsed:
+        numbers = self._lines_read + sieved.others_before + np.arange(1, len(sieved.texts) + 1)
+        for text in sieved.texts[-2:]:
+            self._interpreter.remember(shape.model.rule, split_speakers(text.decode(), 0)[0])
+        speaker = shape.model.line.speaker
+        rows = Rows(sieved.table, numbers, sieved.texts)
+        if speaker in parsed.rows:
+            rows = interleaved(rows, parsed.rows[speaker])
+        return Parsed({**parsed.rows, speaker: rows}, parsed.events)
+
+    def _read_lines(
+        self, interpreter: Interpreter, block: bytes, bulk: list[int], unfinished: bool = False
+    ) -> Iterator[Record]:
+        """`bulk` tells how many of the block's lines preceded each line taken out of it."""
+        newlines = counted = 0
+        for start, end, needles in self._lines_worth_reading(interpreter, block):
+            newlines += block.count(b"\n", counted, start)
+            counted = start
+            number = self._lines_read + newlines + bisect_left(bulk, newlines)
+            redrawn = self._redrawn if start == 1 else block[start - 1] == ord("\r")
+            raw = block[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace")
+            candidates = self._catalog.candidates(needles)
+            *torn_parts, last = split_speakers(raw, number, redrawn)
+            for part in torn_parts:
+                yield from interpreter.read(part, candidates, torn=True)
+            too_long = end - start > MAX_LINE_BYTES
+            yield from interpreter.read(last, candidates, torn=too_long, unfinished=unfinished)
+
+    def _lines_worth_reading(
+        self, interpreter: Interpreter, block: bytes
+    ) -> Iterator[tuple[int, int, frozenset[int]]]:
+        """Lines that hold a needle, and those that continue a traceback or a record."""
+        found = self._catalog.find_needles(block)
+        index = 0
+        before = 0  # the terminator in front of the next unread line
+        while True:
+            if not (interpreter.wants_next_line or self._catalog.reads_every_line):
+                if index == len(found):
+                    return
+                at = found[index][1]
+                before = max(before, block.rfind(b"\n", before, at), block.rfind(b"\r", before, at))
+            terminator = _LINE_END.search(block, before + 1)
+            if not terminator:
+                return
+            end, first = terminator.start(), index
+            while index < len(found) and found[index][1] < end:
+                index += 1
+            if end > before + 1:
+                yield before + 1, end, frozenset([needle for needle, _, _ in found[first:index]])
+            before = end
+
+
+def _parsed(records: Sequence[Record]) -> Parsed:
+    steps = [record for record in records if isinstance(record, Step)]
+    return Parsed(rows_by_speaker(steps), [r for r in records if not isinstance(r, Step)])

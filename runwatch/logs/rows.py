@@ -1,0 +1,45 @@
+"""Gather step records into columns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from runwatch.model.records import Rows, Speaker, Step
+from runwatch.model.steps import Column, StepTable
+
+MAX_METRICS = 512
+STEP_REACHED = -1  # stands for the step of the row before
+
+
+def rows_by_speaker(steps: Sequence[Step]) -> dict[Speaker, Rows]:
+    spoken: defaultdict[Speaker, list[Step]] = defaultdict(list)
+    for step in steps:
+        spoken[step.line.speaker].append(step)
+    return {speaker: _rows(own) for speaker, own in spoken.items()}
+
+
+def _rows(steps: Sequence[Step]) -> Rows:
+    columns: dict[str, Column] = {}
+    for row, step in enumerate(steps):
+        for name, value in step.values.items():
+            column = columns.get(name)
+            if column is None:
+                if len(columns) >= MAX_METRICS:
+                    continue
+                column = columns[name] = Column.blank(len(steps))
+            column.values[row] = value
+            column.present[row] = True
+    numbers = [STEP_REACHED if step.step is None else step.step for step in steps]
+    table = StepTable(np.array(numbers, np.int64), np.array([s.time for s in steps]), columns)
+    lines = np.array([step.line.number for step in steps], np.int64)
+    return Rows(table, lines, [step.line.raw.encode() for step in steps])
+
+
+def interleaved(first: Rows, second: Rows) -> Rows:
+    """The rows of both, in the order of their lines."""
+    lines = np.concatenate([first.lines, second.lines])
+    order = lines.argsort(kind="stable")
+    texts = [*first.texts, *second.texts]
+    table = StepTable.joined([first.table, second.table]).rows(order)
+    return Rows(table, lines[order], [texts[index] for index in order.tolist()])

@@ -1,0 +1,127 @@
+"""What the lines of a log say."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from runwatch.model.steps import Ints, StepTable
+
+# Seconds on a clock with no known date: a bar's elapsed time, or a time stamp with no year.
+# It serves to derive the step time and is never shown.
+ELAPSED = "elapsed_s"
+
+MarkKind = Literal["start", "evaluation", "checkpoint", "finish"]
+
+
+class Speaker(NamedTuple):
+    """Who wrote a line, as far as the line tells."""
+
+    rank: int | None = None
+    local_rank: int | None = None
+    host: str | None = None
+
+
+ANYONE = Speaker()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    text: str  # without the launcher's prefix
+    number: int
+    speaker: Speaker = ANYONE
+    raw: str = ""
+    redrawn: bool = False  # it follows a carriage return, as the frames of a progress bar do
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    line: Line
+    step: int | None  # None: the step that the log has reached
+    values: Mapping[str, float]
+    time: float = math.nan
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far the run is or will go, from a line that need hold no figures."""
+
+    line: Line
+    step: int | None = None
+    total: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RankFigures:
+    """Figures of the line's speaker alone, such as its memory."""
+
+    line: Line
+    values: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Facts that hold for the whole run, such as `world_size` or `global_batch_size`."""
+
+    line: Line
+    values: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    line: Line
+    kind: MarkKind
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A known kind of error."""
+
+    kind: str
+    role: Literal["cause", "symptom"]
+    title: str
+    advice: str
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    line: Line  # the one that says what went wrong
+    signature: Signature | None = None
+    frame: Line | None = None  # where a traceback last was in the user's code
+
+
+Event = Progress | RankFigures | Settings | Mark | Error
+Record = Step | Event
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rows:
+    """Step records as columns, in the log's order: steps may repeat or go back."""
+
+    table: StepTable
+    lines: Ints
+    texts: Sequence[bytes]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def between(self, start: int, stop: int) -> "Rows":
+        part = slice(start, stop)
+        return Rows(self.table.rows(part), self.lines[part], self.texts[part])
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    """All that one stretch of a log held."""
+
+    rows: Mapping[Speaker, Rows] = field(default_factory=dict)
+    events: Sequence[Event] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What is normal for a format."""
+
+    loss_rank: str | None = None  # who prints the loss, in words: "the last rank"
+    policy_loss: bool = False  # the loss may be zero or negative, and the reward shows progress
+    pooled_memory: bool = False  # a step's memory figures cover all ranks, not the one that prints

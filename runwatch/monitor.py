@@ -1,0 +1,81 @@
+"""Readings in, snapshots out. No threads, no I/O, and the clock is passed in."""
+
+from collections.abc import Iterator, Sequence
+
+from runwatch.findings.examiner import Examiner
+from runwatch.findings.unreachable import out_of_reach, unreachable
+from runwatch.logs.catalog import Catalog
+from runwatch.model.feed import Excerpt
+from runwatch.model.readings import CaughtUp, Reading
+from runwatch.model.snapshot import Rank, Snapshot
+from runwatch.model.text import plain
+from runwatch.runs.cluster import Cluster
+from runwatch.runs.run import RunFacts
+
+
+class Monitor:
+    def __init__(self, catalog: Catalog, sources: int = 1, simulated: bool = False) -> None:
+        self._cluster = Cluster(catalog)
+        self._examiners: dict[RunFacts, Examiner] = {}
+        self._sources_behind = sources
+        self._simulated = simulated
+
+    @property
+    def caught_up(self) -> bool:
+        return self._sources_behind <= 0
+
+    @property
+    def read_anything(self) -> bool:
+        cluster = self._cluster
+        hosts = any(host.read_at is not None for host in cluster.hosts.values())
+        return hosts or any(not log.stream.binary for log in cluster.logs.values())
+
+    def fold(self, reading: Reading) -> None:
+        if isinstance(reading, CaughtUp):
+            self._sources_behind -= 1
+        else:
+            self._cluster.fold(reading)
+
+    def snapshot(self, now: float) -> Snapshot:
+        runs = self._cluster.runs()
+        self._examiners = {run: self._examiners.get(run) or Examiner(run) for run in runs}
+        hosts = self._cluster.hosts.values()
+        return Snapshot(
+            taken_at=now,
+            hosts=tuple(host.snapshot(now) for host in hosts),
+            runs=tuple(examiner.examine(now) for examiner in self._examiners.values()),
+            findings=tuple(map(unreachable, out_of_reach(hosts))),
+            problems=tuple(map(plain, self._problems(runs))),
+            notes=() if runs else tuple(self._where_it_looked()),
+            loading=not self.caught_up or self._cluster.backfilling,
+            simulated=self._simulated,
+        )
+
+    def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
+        return next((run.last_lines(rank) for run in self._examiners if run.id == run_id), None)
+
+    def _problems(self, runs: Sequence[RunFacts]) -> Iterator[str]:
+        for id, message in self._cluster.unreadable.items():
+            yield f"{id}: {message}"
+        in_runs = {log.id for run in runs for log in run.logs}
+        for id, log in self._cluster.logs.items():
+            if log.stream.problem:
+                yield f"{id}: {log.stream.problem}"
+            elif log.caught_up and log.stream.cut_short:
+                yield f"{id}: the gzip data ends early; what came before is kept"
+            elif log.stream.empty and id not in in_runs:
+                yield f"{id}: the file is empty; check that the job writes to it"
+        for run in runs:
+            readable = all(log.caught_up and not log.stream.problem for log in run.logs)
+            if readable and run.job is None and run.step is None and not run.faults():
+                yield f"{run.id}: no training steps found; check that it is the job's own log"
+
+    def _where_it_looked(self) -> Iterator[str]:
+        names = [host.name for host in self._cluster.hosts.values() if host.read_at is not None]
+        if names:
+            where = ", ".join(names) if len(names) <= 4 else f"{len(names)} hosts"
+            yield (
+                f"No training job found on {where}: looked in /proc for processes started by "
+                "torchrun and other launchers, and at the files that they write."
+            )
+            yield f"Name a log with: runwatch {names[0]}:/path/to/train.log"

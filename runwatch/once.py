@@ -1,0 +1,61 @@
+"""`--once`: read everything there is, print one snapshot, and end."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from runwatch.console import Exit, say, write
+from runwatch.model.findings import Severity
+from runwatch.model.problem import Problem
+from runwatch.model.snapshot import Snapshot
+from runwatch.options import Options
+from runwatch.reports.formats import format_for, render
+from runwatch.sources import sources_for
+from runwatch.watch import Watch
+
+
+def run_once(options: Options) -> Exit:
+    if options.output:
+        _check_output(Path(options.output), options)
+    sources = sources_for(options, previews=False)
+    with closing(Watch(sources, simulated=options.demo is not None)) as watch:
+        snapshot = watch.settle(options.duration or 0)
+    for message in _messages(snapshot):
+        say(message)
+    format = options.format or format_for(options.output)
+    # A script still wants to know each host's state; a person has just been told.
+    if watch.read_anything or format == "json":
+        _deliver(render(snapshot, format), options.output)
+    if not watch.read_anything:
+        return Exit.NOTHING_READ
+    return Exit.FINDING if options.fail_on and _has(snapshot, options.fail_on) else Exit.DONE
+
+
+def _messages(snapshot: Snapshot) -> Iterator[str]:
+    yield from (f"{host.name}: {host.error}" for host in snapshot.hosts if host.error)
+    yield from snapshot.problems
+
+
+def _has(snapshot: Snapshot, severity: Severity) -> bool:
+    findings = [*snapshot.findings, *(f for run in snapshot.runs for f in run.findings)]
+    return any(finding.at_least(severity) for finding in findings)
+
+
+def _check_output(path: Path, options: Options) -> None:
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise Problem(f"cannot write {path}; give -o a file in a folder that exists")
+    if path.exists() and any(Path(t).exists() and path.samefile(t) for t in options.targets):
+        raise Problem(f"{path} is also a log to read; give -o another file")
+
+
+def _deliver(report: str, output: str | None) -> None:
+    if output in (None, "-"):
+        write(report)
+        return
+    try:
+        Path(output).write_bytes(report.encode(errors="replace"))
+    except OSError as error:
+        write(report)
+        raise Problem(
+            f"cannot write {output}: {error.strerror}; the report went to standard output instead"
+        ) from None

@@ -1,0 +1,20 @@
+"""What the user asked for on the command line."""
+
+from dataclasses import dataclass
+
+from runwatch.model.findings import Severity
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    targets: tuple[str, ...] = ()
+    demo: str | None = None
+    ssh_config: str | None = None
+    identities: tuple[str, ...] = ()
+    logs: tuple[str, ...] = ()
+    interval: float = 2.0
+    once: bool = False
+    duration: float | None = None
+    format: str | None = None
+    output: str | None = None
+    fail_on: Severity | None = None

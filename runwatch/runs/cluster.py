@@ -1,0 +1,148 @@
+"""Fold readings from every source into hosts, logs and runs."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from runwatch.logs.catalog import Catalog
+from runwatch.model.readings import (
+    DeviceReading,
+    HostStatus,
+    LogChunk,
+    LogId,
+    LogProblem,
+    ProcessReading,
+)
+from runwatch.model.text import plain
+from runwatch.runs.hosts import HostRecord, printable
+from runwatch.runs.jobs import Job, Jobs
+from runwatch.runs.launches import group_by_launch
+from runwatch.runs.log import Log
+from runwatch.runs.run import RunFacts
+
+
+class Cluster:
+    def __init__(self, catalog: Catalog) -> None:
+        self.hosts: dict[str, HostRecord] = {}
+        self.logs: dict[LogId, Log] = {}
+        self.unreadable: dict[LogId, str] = {}
+        self._catalog = catalog
+        self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
+        self._jobs = Jobs()
+        self._runs: dict[Job | LogId, RunFacts] = {}
+        self._grouped: tuple[object, list[list[Log]]] = (None, [])
+
+    def fold(
+        self, reading: HostStatus | DeviceReading | ProcessReading | LogChunk | LogProblem
+    ) -> None:
+        if isinstance(reading, LogChunk):
+            self._read(reading)
+        elif isinstance(reading, LogProblem):
+            self.unreadable[reading.log] = reading.message
+        else:
+            if isinstance(reading, DeviceReading):
+                reading = printable(reading)
+                self._jobs.see_devices(reading)
+            elif isinstance(reading, ProcessReading):
+                self._jobs.see_processes(reading)
+            self.hosts.setdefault(reading.host, HostRecord(reading.host)).see(reading)
+
+    @property
+    def backfilling(self) -> bool:
+        return bool(self._previews)
+
+    def runs(self) -> list[RunFacts]:
+        """Bring every run up to date: the live ones first, then the newest."""
+        logs = {
+            id: log for id, log in (self.logs | self._previews).items() if not log.stream.binary
+        }
+        jobs = {job: [logs[id] for id in job.logs if id in logs] for job in self._jobs}
+        claimed = {id for job in jobs for id in job.logs}
+        loose: list[Log] = []
+        for log in (log for id, log in logs.items() if id not in claimed):
+            owner = _sole_writer(log, jobs)
+            (jobs[owner] if owner else loose).append(log)
+        runs: dict[Job | LogId, RunFacts] = {}
+        for job, own in jobs.items():
+            runs[job] = self._runs.get(job) or RunFacts(job.id, self.hosts)
+            runs[job].update(job, own)
+        groups = [g for g in self._launches(loose) if not all(log.stream.empty for log in g)]
+        for group in groups:
+            key = group[0].id
+            runs[key] = self._runs.get(key) or RunFacts("", self.hosts)
+            runs[key].id = _name(group, alone=len(groups) == 1)
+            runs[key].update(None, sorted(group, key=lambda log: str(log.id)))
+        self._runs = runs
+        return sorted(runs.values(), key=_recency, reverse=True)
+
+    def _read(self, chunk: LogChunk) -> None:
+        for id in [id for id in self.unreadable if _covers(id, chunk.log)]:
+            del self.unreadable[id]
+        if chunk.preview:
+            preview = self._previews[chunk.log] = Log(chunk.log, self._catalog, partial=True)
+            first_whole_line = max(chunk.data.find(b"\n"), 0)
+            preview.read(replace(chunk, data=chunk.data[first_whole_line:], size=0))
+            if not preview.tracks:
+                del self._previews[chunk.log]
+            return
+        if chunk.log not in self.logs:
+            self.logs[chunk.log] = Log(chunk.log, self._catalog)
+        self.logs[chunk.log].read(chunk)
+        if chunk.reaches_end:
+            self._previews.pop(chunk.log, None)
+
+    def _launches(self, logs: Sequence[Log]) -> list[list[Log]]:
+        """Group again only when there is more to go by, so that runs keep their identity."""
+        evidence = [
+            (log, log.caught_up, sum(len(t.table) for t in log.tracks.values()).bit_length())
+            for log in logs
+        ]
+        if evidence != self._grouped[0]:
+            self._grouped = (evidence, group_by_launch(logs))
+        return self._grouped[1]
+
+
+def _covers(named: LogId, log: LogId) -> bool:
+    """Whether the log is the file, or lies under the folder or pattern, that the user named."""
+    pattern = named.path.removeprefix("~").rstrip("/")
+    matches = fnmatchcase(log.path, f"*{pattern}") or log.path.startswith(f"{pattern}/")
+    return named == log or (named.host == log.host and matches)
+
+
+def _sole_writer(log: Log, jobs: Mapping[Job, object]) -> Job | None:
+    """For a log that the user named: the one job on its host that can have written it."""
+    possible = [
+        job
+        for job in jobs
+        if log.id.host is not None
+        and log.modified_at >= job.launched_at - 1
+        and any(
+            member.host == log.id.host and (member.gone_at or log.modified_at) >= log.modified_at
+            for member in job.members.values()
+        )
+    ]
+    return possible[0] if len(possible) == 1 else None
+
+
+def _name(logs: Iterable[Log], alone: bool) -> str:
+    ids = [log.id for log in logs]
+    if len(ids) > 1 and alone and len({os.path.isabs(id.path) for id in ids}) == 1:
+        folder = os.path.commonpath([id.path for id in ids])
+        if folder and folder != ids[0].path:
+            return plain(str(LogId(ids[0].host, folder)))
+    return plain(str(ids[0])) if ids[0].path != "-" else "stdin"
+
+
+def _recency(run: RunFacts) -> tuple[bool, bool, float, float]:
+    if run.job and run.job.alive:
+        return True, True, run.job.launched_at, 0
+    dates = [dates[1] for log in run.logs[:1] if (dates := log.stream.dates())]
+    modified = max((log.modified_at for log in run.logs), default=0)
+    # Copying a folder gives its files nearly one time; then their own time stamps decide.
+    return (
+        False,
+        run.step is not None or run.job is not None,
+        modified // 60,
+        max(dates or [modified]),
+    )

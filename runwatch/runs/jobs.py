@@ -1,0 +1,150 @@
+"""Join the ranks that each host reports into jobs."""
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from runwatch.model.devices import Device
+from runwatch.model.readings import DeviceReading, LogId, ProcessReading, RankProcess
+from runwatch.model.text import plain
+from runwatch.runs.history import History
+from runwatch.runs.placement import place
+
+_Launcher = tuple[str, int, float]  # its host, its process id and when it started
+
+
+@dataclass(eq=False, slots=True)
+class Member:
+    """One rank of a job. An elastic restart gives it a new process."""
+
+    host: str
+    process: RankProcess
+    gone_at: float | None = None
+    device: Device | None = None
+    device_read_at: float | None = None
+    mem_used_bytes: int | None = None
+    memory: History = field(default_factory=History)
+
+    def measure(self, reading: DeviceReading) -> None:
+        if reading.at == self.device_read_at or not reading.devices:
+            return
+        self.device, self.mem_used_bytes = place(self.process, reading.devices)
+        self.device_read_at = reading.at
+        if self.mem_used_bytes is not None:
+            self.memory.add(reading.at, self.mem_used_bytes)
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    id: str
+    meeting_point: tuple[str, int | None]  # where its ranks meet, and how many they are
+    launched_at: float
+    members: dict[int | tuple[str, int], Member] = field(default_factory=dict)
+    logs: dict[LogId, None] = field(default_factory=dict)
+
+    @property
+    def world_size(self) -> int | None:
+        return self.meeting_point[1]
+
+    @property
+    def alive(self) -> bool:
+        return any(member.gone_at is None for member in self.members.values())
+
+    def admit(self, host: str, process: RankProcess) -> Member:
+        key = (host, process.pid) if process.rank is None else process.rank
+        member = self.members.setdefault(key, Member(host, process))
+        member.host, member.process, member.gone_at = host, process, None
+        self.logs.update(dict.fromkeys((*process.own_logs, *process.shared_logs)))
+        return member
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+        self._launched: defaultdict[_Launcher, dict[str | None, Job]] = defaultdict(dict)
+        self._living: dict[str, list[Member]] = {}
+        self._devices: dict[str, DeviceReading] = {}
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self._jobs)
+
+    def see_processes(self, reading: ProcessReading) -> None:
+        launches: defaultdict[tuple[_Launcher, str | None], list[RankProcess]] = defaultdict(list)
+        for process in reading.ranks:
+            launcher = (reading.host, process.launcher_pid, process.launched_at)
+            launches[launcher, process.rendezvous].append(process)
+        pids = {process.pid for process in reading.ranks}
+        for member in self._living.get(reading.host, ()):
+            if member.process.pid not in pids:
+                member.gone_at = reading.at
+        living = self._living[reading.host] = []
+        for (launcher, _), processes in launches.items():
+            job = self._job_of(launcher, processes)
+            living += [job.admit(reading.host, process) for process in processes]
+        if devices := self._devices.get(reading.host):
+            self.see_devices(devices)
+
+    def see_devices(self, reading: DeviceReading) -> None:
+        self._devices[reading.host] = reading
+        for member in self._living.get(reading.host, ()):
+            member.measure(reading)
+
+    def _job_of(self, launcher: _Launcher, processes: Sequence[RankProcess]) -> Job:
+        known, rendezvous = self._launched[launcher], processes[0].rendezvous
+        if rendezvous not in known:
+            host, _, launched_at = launcher
+            meeting_point = (_address(host, processes[0]), processes[0].world_size)
+            job = self._continued(processes, meeting_point) or self._joined(
+                processes, meeting_point
+            )
+            if job is None:
+                job = Job(self._unused_id(meeting_point[0]), meeting_point, launched_at)
+                self._jobs.append(job)
+            known[rendezvous] = job
+        return known[rendezvous]
+
+    def _continued(
+        self, processes: Sequence[RankProcess], meeting_point: tuple[str, int | None]
+    ) -> Job | None:
+        """An ended job whose log these ranks write on: one run, restarted."""
+        logs = {log for process in processes for log in (*process.own_logs, *process.shared_logs)}
+        for job in reversed(self._jobs):
+            if not job.alive and not logs.isdisjoint(job.logs):
+                job.meeting_point = meeting_point
+                job.members.clear()
+                return job
+        return None
+
+    def _joined(
+        self, processes: Sequence[RankProcess], meeting_point: tuple[str, int | None]
+    ) -> Job | None:
+        """A job that meets at the same place and still lacks these ranks."""
+        if processes[0].rendezvous is None:
+            return None
+        for job in reversed(self._jobs):
+            free = all(process.rank not in job.members for process in processes)
+            if job.meeting_point == meeting_point and job.alive and free:
+                return job
+        return None
+
+    def _unused_id(self, address: str) -> str:
+        taken = {job.id for job in self._jobs}
+        name = plain(address)
+        names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
+        return next(name for name in names if name not in taken)
+
+
+def _address(host: str, process: RankProcess) -> str:
+    if process.rendezvous is None:
+        return f"{host}:pid{process.launcher_pid}"
+    address, _, port = process.rendezvous.rpartition(":")
+    return f"{host}:{port}" if _is_loopback(address) else process.rendezvous
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address.strip("[]"))
+    except ValueError:
+        return address.partition(".")[0] == "localhost"
+    return parsed.is_loopback or parsed.is_unspecified

@@ -1,0 +1,118 @@
+"""Tell which saved logs are the pieces of one launch."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import PurePath
+
+import numpy as np
+
+from runwatch.model.steps import StepTable
+from runwatch.runs.log import Log
+
+_START_SPREAD_S = 120  # each node's script may put its own start time in its log's name
+_QUIET_START_S = 1800  # a node that prints only at start-up may be done this long before step 1
+_DATE_IN_NAME = re.compile(r"(20\d\d)\D?([01]\d)\D?([0-3]\d)\D?([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)?")
+_JOB_IN_NAME = re.compile(r"(?:version_|slurm-|[-_.](?=\d{4,}\.(?:out|err)$))(\d+)")
+_PIECE_IN_NAME = re.compile(
+    r"(?i)(?:(?:node|rank|worker|host|gpu|npu|pod)[a-z._-]{0,5}|(?<=/))\d+(?:-\d+)?(?![\d_])"
+    r"|\.\d+(?:\.gz)?$|\.gz$|std(?:out|err)|\.(?:out|err)$|attempt_\d+"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Piece:
+    log: Log
+    family: str  # its path, less whatever tells the pieces of a launch apart
+    job: str | None
+    named_at: float | None
+    dates: tuple[float, float] | None
+    steps: StepTable
+
+    @classmethod
+    def of(cls, log: Log) -> "_Piece":
+        path = log.id.path
+        job = _JOB_IN_NAME.findall(path)
+        tracks = [track.table.view() for track in log.tracks.values()]
+        return cls(
+            log,
+            _PIECE_IN_NAME.sub("", _DATE_IN_NAME.sub("", "/" + path)),
+            job[-1] if job else None,
+            _date_in(PurePath(path).name),
+            log.stream.dates(),
+            max(tracks, key=len, default=StepTable()),
+        )
+
+
+def group_by_launch(logs: Iterable[Log]) -> list[list[Log]]:
+    """Logs are of one launch unless their names, their times or their steps tell them apart."""
+    groups: list[list[_Piece]] = []
+    for piece in sorted(map(_Piece.of, logs), key=lambda p: (not len(p.steps), str(p.log.id))):
+        fitting = [group for group in groups if not _apart(group[0], piece)]
+        if fitting:
+            max(fitting, key=lambda group: _kinship(group[0], piece)).append(piece)
+        else:
+            groups.append([piece])
+    return [[piece.log for piece in group] for group in groups]
+
+
+def _apart(first: _Piece, second: _Piece) -> bool:
+    if first.job and second.job and first.job != second.job:
+        return True
+    if first.named_at and second.named_at:
+        if _beyond_time_zones(first.named_at - second.named_at, _START_SPREAD_S):
+            return True
+        if first.log.id.host == second.log.id.host and _losses_differ(first, second):
+            return True
+    if first.family == second.family and not (first.named_at and second.named_at):
+        return False
+    if len(first.steps) and len(second.steps):
+        return _steps_differ(first, second)
+    if first.dates and second.dates:
+        gap = max(first.dates[0], second.dates[0]) - min(first.dates[1], second.dates[1])
+        return gap > 0 and _beyond_time_zones(gap, _QUIET_START_S if gap < 3000 else 300)
+    return False
+
+
+def _steps_differ(first: _Piece, second: _Piece) -> bool:
+    _, ours, theirs = np.intersect1d(first.steps.steps, second.steps.steps, return_indices=True)
+    if not len(ours):
+        return True
+    lags = first.steps.times[ours] - second.steps.times[theirs]
+    lags = lags[np.isfinite(lags)]
+    if len(lags) and abs(np.median(lags)) > _START_SPREAD_S:
+        return _beyond_time_zones(float(np.median(lags)), 5) or _losses_differ(first, second)
+    return _losses_differ(first, second)
+
+
+def _losses_differ(first: _Piece, second: _Piece) -> bool:
+    ours, theirs = first.steps.series("loss"), second.steps.series("loss")
+    _, left, right = np.intersect1d(ours.x, theirs.x, return_indices=True)
+    alike = np.isclose(ours.y[left], theirs.y[right], rtol=0.01, atol=1e-4, equal_nan=True)
+    return len(alike) > 0 and bool(alike.mean() < 0.9)
+
+
+def _beyond_time_zones(difference_s: float, tolerance_s: float) -> bool:
+    hours = round(difference_s / 3600)
+    return abs(hours) > 14 or abs(difference_s - 3600 * hours) > tolerance_s
+
+
+def _kinship(lead: _Piece, piece: _Piece) -> tuple[float, int]:
+    lag = abs(lead.named_at - piece.named_at) if lead.named_at and piece.named_at else 0
+    if not lag and lead.dates and piece.dates:
+        lag = abs(lead.dates[0] - piece.dates[0]) // _QUIET_START_S
+    folders = (set(PurePath(each.log.id.path).parents) for each in (lead, piece))
+    shared_folders = len(set.intersection(*folders))
+    return -lag, shared_folders
+
+
+def _date_in(name: str) -> float | None:
+    found = _DATE_IN_NAME.search(name)
+    if not found:
+        return None
+    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups())
+    try:
+        return datetime(year, month, day, hour, minute, second).timestamp()
+    except ValueError:
+        return None

@@ -1,0 +1,166 @@
+"""All that one log has said so far."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runwatch.logs.catalog import Catalog
+from runwatch.logs.format import Format
+from runwatch.logs.rows import STEP_REACHED
+from runwatch.logs.stream import LogStream
+from runwatch.model.readings import LogChunk, LogId
+from runwatch.model.records import (
+    Error,
+    Event,
+    Mark,
+    Parsed,
+    Progress,
+    RankFigures,
+    Rows,
+    Settings,
+    Speaker,
+)
+from runwatch.runs.track import Track
+
+_MAX_ERRORS = 50_000
+
+
+@dataclass(slots=True)
+class Sighting:
+    """An error, which its speaker may have repeated."""
+
+    error: Error
+    count: int = 1
+    survived: bool = False  # training went on, or began anew, after it
+
+
+class Log:
+    def __init__(self, id: LogId, catalog: Catalog, partial: bool = False) -> None:
+        self.id = id
+        self.partial = partial  # read from the middle, so its line numbers mean nothing
+        self.stream = LogStream(catalog)
+        self.tracks: dict[Speaker, Track] = {}
+        self.figures: defaultdict[Speaker, dict[str, float]] = defaultdict(dict)
+        self.settings: dict[str, float] = {}
+        self.total_steps: int | None = None
+        self.bar_step: int | None = None  # how far a progress bar has come
+        self.last_mark: Mark | None = None  # None again once steps follow it
+        self.modified_at = 0.0
+        self.stepped_at: float | None = None  # when a step was last written
+        self.grew_at: float | None = None  # when it last grew while being watched
+        self.caught_up = False
+        self._generation = 0
+        self._reached: int | None = None
+        self._sightings: dict[tuple[Speaker, str], Sighting] = {}
+        self._last_line_errors: list[Error] = []
+
+    @property
+    def formats(self) -> Sequence[Format]:
+        return self.stream.formats
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        return [*self._sightings.values(), *map(Sighting, self._last_line_errors)]
+
+    @property
+    def finished(self) -> bool:
+        return self.last_mark is not None and self.last_mark.kind == "finish"
+
+    def read(self, chunk: LogChunk) -> None:
+        if chunk.generation != self._generation:
+            self._generation = chunk.generation
+            self.stream = self.stream.successor()
+        self.modified_at = chunk.modified_at
+        if self.caught_up and chunk.data:
+            self.grew_at = chunk.at
+        for parsed in self.stream.feed(chunk.data):
+            self._fold(parsed)
+        if chunk.reaches_end:
+            self.caught_up = True
+            peeked = self.stream.peek()
+            # These will be read again with the rest of their line, so they are not counted yet.
+            self._last_line_errors = [e for e in peeked.events if isinstance(e, Error)]
+            self._fold(
+                replace(peeked, events=[e for e in peeked.events if not isinstance(e, Error)])
+            )
+
+    def step_before(self, line: int) -> int | None:
+        steps = (track.step_before(line) for track in self.tracks.values())
+        return max((step for step in steps if step is not None), default=None)
+
+    def steps_after(self, line: int) -> int:
+        return max((track.steps_after(line) for track in self.tracks.values()), default=0)
+
+    def _fold(self, parsed: Parsed) -> None:
+        done = 0
+        for event in parsed.events:
+            if isinstance(event, Mark):
+                self._add_rows(parsed, done, event.line.number)
+                done = event.line.number
+            self._note(event)
+        self._add_rows(parsed, done, None)
+
+    def _add_rows(self, parsed: Parsed, after_line: int, up_to_line: int | None) -> None:
+        # Speakers with numbered steps go first, so that the others can refer to those.
+        for speaker, rows in sorted(parsed.rows.items(), key=lambda i: i[1].table.steps[0] < 0):
+            start = int(rows.lines.searchsorted(after_line, "right"))
+            stop = len(rows) if up_to_line is None else rows.lines.searchsorted(up_to_line, "right")
+            if start < stop and (placed := self._placed(rows.between(start, int(stop)))):
+                track = self.tracks.get(speaker) or Track(self.id, speaker)
+                self.tracks[speaker] = track
+                before = self._reached
+                track.add(placed)
+                self._reached = int(track.table.steps[-1])
+                if self._reached != before:
+                    self._note_progress()
+
+    def _placed(self, rows: Rows) -> Rows | None:
+        """Give each record without a step the step before it; drop it if there is none."""
+        steps = rows.table.steps
+        if steps.min() > STEP_REACHED:
+            return rows
+        known = np.append(STEP_REACHED if self._reached is None else self._reached, steps)
+        latest = np.maximum.accumulate(np.where(known > STEP_REACHED, np.arange(len(known)), 0))
+        steps = known[latest][1:]
+        placed = replace(rows, table=replace(rows.table, steps=steps))
+        return placed.between(int(np.count_nonzero(steps == STEP_REACHED)), len(rows)) or None
+
+    def _note_progress(self) -> None:
+        self.stepped_at = self.modified_at
+        self.last_mark = None
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case Progress(step=step, total=total):
+                self.total_steps = total or self.total_steps
+                if step is not None and step != self.bar_step:
+                    self.bar_step = step
+                    self._note_progress()
+            case RankFigures(line=line, values=values):
+                self.figures[line.speaker].update(values)
+            case Settings(values=values):
+                self.settings.update(values)
+            case Mark(kind="start"):
+                self._note_start(event)
+            case Mark() if not self.finished:  # a last evaluation or save may follow the finish
+                self.last_mark = event
+            case Error():
+                self._note_error(event)
+
+    def _note_start(self, mark: Mark) -> None:
+        self.last_mark, self.bar_step = mark, None
+        for track in self.tracks.values():
+            if track.speaker == mark.line.speaker:
+                track.expect_restart()
+        for sighting in self._sightings.values():
+            sighting.survived = True
+
+    def _note_error(self, error: Error) -> None:
+        gist = "".join(c for c in error.line.text[:200] if not c.isdigit())
+        key = (error.line.speaker, gist)
+        earlier = self._sightings.pop(key, None)
+        self._sightings[key] = Sighting(error, earlier.count + 1 if earlier else 1)
+        if len(self._sightings) > _MAX_ERRORS:
+            del self._sightings[next(iter(self._sightings))]

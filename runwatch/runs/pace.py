@@ -1,0 +1,69 @@
+"""Work out the step time and the throughput where a log does not print them."""
+
+import numpy as np
+
+from runwatch.model.records import ELAPSED
+from runwatch.model.steps import Column, Floats, StepTable
+
+# A clock of whole seconds cannot time one quick step, so it is read over at least this long.
+_COARSE_SPAN_S = 5.0
+
+
+def with_derived(
+    table: StepTable, restarts: tuple[int, ...] = (), batch_size: float | None = None
+) -> tuple[StepTable, frozenset[str]]:
+    """The table without its hidden columns and with the derived ones, and the names of those."""
+    derived: dict[str, Column] = {}
+    step_time = table.columns.get("step_time_s")
+    if step_time is None and (step_time := _step_times(table, restarts)):
+        derived["step_time_s"] = step_time
+    batch = table.columns.get("global_batch_size")
+    if step_time and (batch or batch_size) and "samples_per_s" not in table.columns:
+        known = step_time.present & (step_time.values > 0) & (batch.present if batch else True)
+        sizes = batch.values if batch else batch_size or 0
+        rates = np.divide(sizes, step_time.values, out=np.zeros(len(table)), where=known)
+        if known.any():
+            derived["samples_per_s"] = Column(rates, known)
+    shown = {n: c for n, c in table.columns.items() if n != ELAPSED and not n.startswith("#")}
+    return StepTable(table.steps, table.times, shown | derived), frozenset(derived)
+
+
+def _step_times(table: StepTable, restarts: tuple[int, ...]) -> Column | None:
+    clock = table.times
+    if (elapsed := table.columns.get(ELAPSED)) and elapsed.present.sum() > np.isfinite(clock).sum():
+        clock = np.where(elapsed.present, elapsed.values, np.nan)
+    timed = np.isfinite(clock)
+    if trained := table.columns.get("loss") or table.columns.get("reward"):
+        timed &= trained.present
+    rows = np.flatnonzero(timed)
+    column = Column.blank(len(table))
+    # No step is timed across a restart, or across a clock that was set back.
+    breaks = np.union1d(
+        table.steps[rows].searchsorted(restarts), np.flatnonzero(np.diff(clock[rows]) < 0) + 1
+    )
+    for stretch in np.split(rows, breaks.astype(np.int64)):
+        seconds = _between(clock[stretch], table.steps[stretch].astype(np.float64))
+        column.values[stretch], column.present[stretch] = seconds, seconds > 0
+    return column if column.present.any() else None
+
+
+def _between(clock: Floats, steps: Floats) -> Floats:
+    since = np.arange(len(clock)) - 1
+    coarse = not (clock % 1).any()
+    if coarse:
+        since = clock.searchsorted(clock - _COARSE_SPAN_S, "right") - 1
+    since = np.maximum(since, 0)
+    seconds: Floats = (clock - clock[since]) / np.maximum(steps - steps[since], 1)
+    return seconds
+
+
+def seconds_left(table: StepTable, step: int | None, total: int | None) -> float | None:
+    """At the pace of the recent steps."""
+    pace = recent_pace(table)
+    return None if pace is None or step is None or not total else max(total - step, 0) * pace
+
+
+def recent_pace(table: StepTable) -> float | None:
+    times = table.rows(slice(-256, None)).series("step_time_s").y[-50:]
+    times = times[np.isfinite(times) & (times > 0)]
+    return float(np.median(times)) if len(times) else None

@@ -1,0 +1,57 @@
+"""Find the device that a rank runs on."""
+
+from collections.abc import Sequence
+
+from runwatch.model.devices import Device, Vendor
+from runwatch.model.readings import RankProcess
+
+# Each variable picks from what the one before it leaves.
+_VISIBILITY: dict[Vendor, tuple[str, ...]] = {
+    "ascend": ("ASCEND_RT_VISIBLE_DEVICES",),
+    "nvidia": ("CUDA_VISIBLE_DEVICES",),
+    "amd": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"),
+}
+
+
+def place(process: RankProcess, devices: Sequence[Device]) -> tuple[Device | None, int | None]:
+    """The device and the memory in use: the process's where it is listed, else the device's."""
+    listings = [(device, listed) for device in devices for listed in device.processes or ()]
+    # The tools print the host's ids; inside a container only the inner id can match.
+    held = [(device, each.mem_bytes) for device, each in listings if each.pid == process.pid] or [
+        (device, each.mem_bytes) for device, each in listings if each.container_pid == process.pid
+    ]
+    if held:
+        # A rank may keep a small context on other devices too.
+        device, size = max(held, key=lambda pair: pair[1] or 0)
+        return device, device.mem_used_bytes if size is None else size
+    by_convention = _by_convention(process, devices)
+    return by_convention, by_convention.mem_used_bytes if by_convention else None
+
+
+def _by_convention(process: RankProcess, devices: Sequence[Device]) -> Device | None:
+    if not devices:
+        return None
+    visible = list(devices)
+    restricted = False
+    for variable in _VISIBILITY[devices[0].vendor]:
+        if variable in process.visible_devices:
+            visible = _picked(visible, process.visible_devices[variable])
+            restricted = True
+    if restricted and len(visible) == 1:
+        return visible[0]
+    position = process.local_rank
+    return visible[position] if position is not None and 0 <= position < len(visible) else None
+
+
+def _picked(devices: Sequence[Device], entries: str) -> list[Device]:
+    """The drivers read the list up to its first bad entry."""
+    picked = []
+    for entry in map(str.strip, entries.split(",")):
+        if entry.isdecimal():
+            matches = devices[int(entry) : int(entry) + 1]
+        else:
+            matches = [d for d in devices if entry and d.uuid and d.uuid.startswith(entry)]
+        if len(matches) != 1:
+            break
+        picked.append(matches[0])
+    return picked

@@ -1,0 +1,49 @@
+"""The text of the step lines that a finding may want to quote, without keeping them all."""
+
+import numpy as np
+
+from runwatch.model.records import Rows
+from runwatch.model.steps import Mask
+
+_ALL_UP_TO_ROWS = 2048
+_WINDOW_ROWS = 64
+_MAX_CHARACTERS = 1024
+_WATCHED = ("loss", "grad_norm", "step_time_s")
+
+
+class Quotes:
+    """Keeps a short log's lines whole; of a long one, each window's peaks and odd first lines."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[int, bytes]] = {}
+
+    def add(self, rows: Rows) -> None:
+        wanted = _notable(rows)
+        wanted[: max(0, _ALL_UP_TO_ROWS - len(self._kept))] = True
+        trained = rows.table.columns.get("loss")
+        for row in np.flatnonzero(wanted).tolist():
+            step = int(rows.table.steps[row])
+            if step not in self._kept or (trained and trained.present[row]):
+                self._kept[step] = (int(rows.lines[row]), rows.texts[row][:_MAX_CHARACTERS])
+
+    def forget_from(self, step: int) -> None:
+        self._kept = {earlier: kept for earlier, kept in self._kept.items() if earlier < step}
+
+    def get(self, step: int) -> tuple[int, str] | None:
+        kept = self._kept.get(step)
+        return (kept[0], kept[1].decode(errors="replace")) if kept else None
+
+
+def _notable(rows: Rows) -> Mask:
+    notable = np.zeros(len(rows), np.bool_)
+    starts = np.arange(0, len(rows), _WINDOW_ROWS)
+    for name in _WATCHED:
+        if column := rows.table.columns.get(name):
+            odd = ~column.present | ~np.isfinite(column.values) | (column.values == 0)
+            notable[1:] |= odd[1:] != odd[:-1]
+            notable[:-1] |= odd[1:] != odd[:-1]
+            notable[0] |= odd[0]
+            padded = np.full(len(starts) * _WINDOW_ROWS, -np.inf)
+            padded[: len(rows)] = np.where(odd, -np.inf, column.values)
+            notable[starts + padded.reshape(-1, _WINDOW_ROWS).argmax(axis=1)] = True
+    return notable

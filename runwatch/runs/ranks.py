@@ -1,0 +1,107 @@
+"""Each rank's own figures, from its process, its device and the lines that it wrote."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from runwatch.model.snapshot import Rank, RankState
+from runwatch.model.steps import StepTable
+from runwatch.model.text import plain
+from runwatch.runs.hosts import HostRecord
+from runwatch.runs.jobs import Member
+from runwatch.runs.log import Log
+from runwatch.runs.pace import with_derived
+from runwatch.runs.roster import Roster
+from runwatch.runs.track import Track
+
+_RECENT_STEPS = 512
+_plain_command = lru_cache(1024)(plain)
+
+
+def latest_values(table: StepTable) -> dict[str, float]:
+    latest = {}
+    for name in table.metrics:
+        column = table.columns[name]
+        row = len(table) - 1
+        if not column.present[row]:
+            row -= int(column.present[::-1].argmax())
+        if column.present[row]:
+            latest[name] = float(column.values[row])
+    return latest
+
+
+class RankBuilder:
+    def __init__(self) -> None:
+        self._recent: dict[Track, tuple[int, StepTable, dict[str, float]]] = {}
+
+    def build(
+        self,
+        members: Sequence[Member],
+        logs: Sequence[Log],
+        roster: Roster,
+        hosts: Mapping[str, HostRecord],
+    ) -> list[Rank]:
+        ranks = [_from_process(member, hosts[member.host]) for member in members]
+        numbered = {rank.rank: rank for rank in ranks if rank.rank is not None}
+        figures: defaultdict[int, dict[str, float]] = defaultdict(dict)
+        for log in logs:
+            for speaker, values in log.figures.items():
+                if (number := roster.rank_of(log.id, speaker)) is not None:
+                    figures[number].update(values)
+        tracks = _tracks_by_rank(logs, roster)
+        # Where one rank alone prints the steps, they are the run's; only its memory is its own.
+        each_logs = len(tracks) > 1
+        pooled = any(format.traits.pooled_memory for log in logs for format in log.formats)
+        for number in figures.keys() | tracks.keys():
+            table, latest = self._recent_steps(tracks.get(number))
+            own = {
+                name: value
+                for name, value in latest.items()
+                if (not pooled if name.startswith("mem_") else each_logs)
+            }
+            numbered[number] = replace(
+                numbered.get(number) or Rank(number),
+                latest=figures[number] | own,
+                table=table if each_logs else StepTable(),
+            )
+        return [numbered[n] for n in sorted(numbered)] + [r for r in ranks if r.rank is None]
+
+    def _recent_steps(self, track: Track | None) -> tuple[StepTable, dict[str, float]]:
+        if track is None:
+            return StepTable(), {}
+        if self._recent.get(track, (None,))[0] != track.changes:
+            recent = track.table.view().rows(slice(-_RECENT_STEPS, None))
+            table, _ = with_derived(recent, tuple(track.restarts))
+            self._recent[track] = (track.changes, table, latest_values(table))
+        return self._recent[track][1:]
+
+
+def _tracks_by_rank(logs: Sequence[Log], roster: Roster) -> dict[int, Track]:
+    fullest: dict[int, Track] = {}
+    for log in logs:
+        for speaker, track in log.tracks.items():
+            number = roster.rank_of(log.id, speaker)
+            if number is not None and len(track.table) >= len(fullest.get(number, track).table):
+                fullest[number] = track
+    return fullest
+
+
+def _from_process(member: Member, host: HostRecord) -> Rank:
+    process, gone = member.process, member.gone_at is not None
+    state: RankState = "stopped" if process.stopped else "running"
+    if gone:
+        state = "exited"
+    elif host.state != "ok":
+        state = "unknown"
+    return Rank(
+        rank=process.rank,
+        host=member.host,
+        pid=process.pid,
+        state=state,
+        command=_plain_command(process.command) or None,
+        device=member.device,
+        device_read_at=member.device_read_at,
+        mem_used_bytes=member.mem_used_bytes,
+        memory=member.memory.series(),
+    )

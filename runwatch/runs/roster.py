@@ -1,0 +1,62 @@
+"""Who is who in a run: which rank wrote a line, and where each rank lives."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from runwatch.model.readings import LogId
+from runwatch.model.records import Speaker
+from runwatch.runs.jobs import Member
+
+_NUMBER_IN_PATH = re.compile(
+    r"(?:[^a-z]rank[-_]?|/worker_)(?P<rank>\d+)(?:\.[a-z]+)*$"
+    r"|(?:workerlog\.|attempt_\d+/)(?P<local_rank>\d+)(?:/std\w+\.log|\.gz)?$"
+)
+
+
+class Roster:
+    def __init__(self, members: Sequence[Member], logs: Sequence[LogId]) -> None:
+        self._hosts = {m.process.rank: m.host for m in members}
+        self._owners = {log: m.process.rank for m in members for log in m.process.own_logs}
+        self._writers: defaultdict[LogId, list[Member]] = defaultdict(list)
+        for member in members:
+            for log in member.process.shared_logs:
+                self._writers[log].append(member)
+        if not members:
+            self._owners = _owners_by_name(logs)
+        self._single_launcher = len(set(logs) - self._owners.keys()) == 1 and not members
+
+    def rank_of(self, log: LogId, speaker: Speaker) -> int | None:
+        """The global rank, or None when it is not determined."""
+        if speaker.rank is not None:
+            return speaker.rank
+        if log in self._owners:
+            return self._owners[log]
+        if speaker.local_rank is None:
+            return None
+        processes = [writer.process for writer in self._writers.get(log, ())]
+        ranks = {p.rank for p in processes if p.local_rank == speaker.local_rank}
+        if len(ranks) == 1:
+            return ranks.pop()
+        return speaker.local_rank if self._single_launcher else None
+
+    def host_of(self, rank: int | None, log: LogId | None = None) -> str | None:
+        if rank is not None and rank in self._hosts:
+            return self._hosts[rank]
+        return log.host if log else None
+
+
+def _owners_by_name(logs: Sequence[LogId]) -> dict[LogId, int | None]:
+    """A local number in a file's name is the rank only while no other node's file has it too."""
+    owners: dict[LogId, int | None] = {}
+    places: defaultdict[int, set[tuple[str | None, str]]] = defaultdict(set)
+    local: dict[LogId, int] = {}
+    for log in logs:
+        if found := _NUMBER_IN_PATH.search("/" + log.path):
+            if found["rank"]:
+                owners[log] = int(found["rank"])
+            else:
+                local[log] = int(found["local_rank"])
+                places[local[log]].add((log.host, found.string[: found.start()]))
+    one_node = all(len(folders) == 1 for folders in places.values())
+    return owners | {log: number if one_node else None for log, number in local.items()}

@@ -1,0 +1,129 @@
+"""One run: its processes, its logs and what follows from them, short of any judgement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from runwatch.logs.format import Format
+from runwatch.logs.prefixes import split_speakers
+from runwatch.model.feed import Excerpt
+from runwatch.model.findings import Evidence
+from runwatch.model.records import Error, Line
+from runwatch.model.snapshot import Rank
+from runwatch.model.text import plain
+from runwatch.runs.hosts import HostRecord
+from runwatch.runs.jobs import Job, Member
+from runwatch.runs.log import Log
+from runwatch.runs.ranks import RankBuilder
+from runwatch.runs.roster import Roster
+from runwatch.runs.timeline import Timeline
+
+_EVIDENCE_CHARACTERS = 600
+_EXCERPT_LINES = 100
+_FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An error, placed in its run."""
+
+    error: Error
+    log: Log
+    rank: int | None
+    host: str | None
+    survived: bool
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        lines = filter(None, (self.error.frame, self.error.line))
+        return tuple(_evidence(self.log, line) for line in lines)
+
+
+class RunFacts:
+    def __init__(self, id: str, hosts: Mapping[str, HostRecord]) -> None:
+        self.id = id
+        self.hosts = hosts
+        self.job: Job | None = None
+        self.logs: Sequence[Log] = ()
+        self.members: Sequence[Member] = ()
+        self.ranks: Sequence[Rank] = ()
+        self.timeline = Timeline()
+        self.roster = Roster((), ())
+        self._rank_builder = RankBuilder()
+
+    def update(self, job: Job | None, logs: Sequence[Log]) -> None:
+        self.job, self.logs = job, logs
+        self.members = list(job.members.values()) if job else []
+        self.roster = Roster(self.members, [log.id for log in logs])
+        tracks = [track for log in logs for track in log.tracks.values()]
+        tracks.sort(key=lambda track: self.roster.rank_of(track.log, track.speaker) or 0)
+        self.timeline.update(tracks, self.setting("global_batch_size"))
+        self.ranks = self._rank_builder.build(self.members, logs, self.roster, self.hosts)
+
+    def setting(self, name: str) -> float | None:
+        return next((log.settings[name] for log in self.logs if name in log.settings), None)
+
+    @property
+    def formats(self) -> list[Format]:
+        return list(dict.fromkeys(format for log in self.logs for format in log.formats))
+
+    @property
+    def world_size(self) -> int | None:
+        return (self.job and self.job.world_size) or int(self.setting("world_size") or 0) or None
+
+    @property
+    def step(self) -> int | None:
+        steps = [log.bar_step for log in self.logs if log.bar_step is not None]
+        return max([*steps, *self.timeline.current.steps[-1:].tolist()], default=None)
+
+    @property
+    def total_steps(self) -> int | None:
+        fullest_first = sorted(self.logs, key=lambda log: not log.tracks)
+        return next(filter(None, (log.total_steps for log in fullest_first)), None)
+
+    @property
+    def stepped_at(self) -> float | None:
+        return max(filter(None, (log.stepped_at for log in self.logs)), default=None)
+
+    @property
+    def alive(self) -> bool:
+        """Whether a rank is known to run right now."""
+        return any(rank.state in ("running", "stopped") for rank in self.ranks)
+
+    @property
+    def completed(self) -> bool:
+        total, step = self.total_steps, self.step
+        at_total = total is not None and step is not None and step >= total
+        return at_total or any(log.finished for log in self.logs)
+
+    def faults(self) -> list[Fault]:
+        faults = []
+        for log in self.logs:
+            for sighting in log.sightings:
+                line = sighting.error.line
+                rank = self.roster.rank_of(log.id, line.speaker)
+                survived = sighting.survived or log.steps_after(line.number) > _FLUSHED_STEPS
+                host = line.speaker.host or self.roster.host_of(rank, log.id)
+                faults.append(Fault(sighting.error, log, rank, host, survived))
+        return faults
+
+    def last_lines(self, rank: Rank) -> Excerpt | None:
+        process = next((m.process for m in self.members if m.process.pid == rank.pid), None)
+        written = (*process.own_logs, *process.shared_logs) if process else ()
+        logs = [log for log in self.logs if log.id in written] or self.logs
+        fallback = None
+        for log in sorted(logs, key=lambda log: (not log.tracks, -log.modified_at)):
+            lines = log.stream.last_lines()
+            own = [
+                text
+                for text in lines
+                if self.roster.rank_of(log.id, split_speakers(text, 0)[0].speaker) == rank.rank
+            ]
+            if own and rank.rank is not None:
+                return Excerpt(log.id, tuple(map(plain, own[-_EXCERPT_LINES:])), own=True)
+            if lines and fallback is None:
+                fallback = Excerpt(log.id, tuple(map(plain, lines[-_EXCERPT_LINES:])), own=False)
+        return fallback
+
+
+def _evidence(log: Log, line: Line) -> Evidence:
+    return Evidence(plain(line.raw).strip()[:_EVIDENCE_CHARACTERS], log.id, line.number)

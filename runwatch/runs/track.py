@@ -1,0 +1,105 @@
+"""The steps that one speaker wrote to one log, across resumes."""
+
+import numpy as np
+
+from runwatch.model.findings import Evidence
+from runwatch.model.readings import LogId
+from runwatch.model.records import Rows, Speaker
+from runwatch.model.steps import Column, StepTable
+from runwatch.model.text import plain
+from runwatch.runs.quotes import Quotes
+from runwatch.runs.table import GrowingTable
+
+LINE = "#line"  # a hidden column: where in the log each step stands
+_TRAINING_METRICS = ("loss", "reward", "lr", "step_time_s")
+
+
+class Track:
+    def __init__(self, log: LogId, speaker: Speaker) -> None:
+        self.log = log
+        self.speaker = speaker
+        self.table = GrowingTable()  # the attempt that is current, and all that led to it
+        self.abandoned = GrowingTable()  # steps beyond the checkpoint that a resume went back to
+        self.restarts: list[int] = []
+        self.changes = 0
+        self.last_line = 0
+        self._quotes = Quotes()
+        self._start_announced = False
+
+    def expect_restart(self) -> None:
+        self._start_announced = len(self.table) > 0
+
+    def add(self, rows: Rows) -> None:
+        self.changes += 1
+        self.last_line = int(rows.lines[-1])
+        steps = rows.table.steps
+        turns = np.flatnonzero(steps[1:] < steps[:-1]) + 1
+        start = 0
+        for stop in [*turns.tolist(), len(rows)]:
+            while start < stop and self._needs_a_look(int(steps[start])):
+                self._add_single(rows.between(start, start + 1))
+                start += 1
+            if start < stop:
+                self._merge(rows.between(start, stop))
+            start = stop
+
+    def quote(self, step: int) -> Evidence | None:
+        if kept := self._quotes.get(step):
+            return Evidence(plain(kept[1]).strip(), self.log, kept[0])
+        table = self.table.view()
+        row = int(table.steps.searchsorted(step))
+        if row == len(table) or table.steps[row] != step:
+            return None
+        figures = ", ".join(
+            f"{name} {column.values[row]:.6g}"
+            for name in ("grad_norm", *_TRAINING_METRICS)
+            if (column := table.columns.get(name)) and column.present[row]
+        )
+        return Evidence(f"step {step}: {figures}", self.log, int(table.columns[LINE].values[row]))
+
+    def step_before(self, line: int) -> int | None:
+        """The last step written before this line."""
+        earlier = []
+        for table in (self.table.view(), self.abandoned.view()):
+            lines = table.series(LINE)
+            if (before := np.flatnonzero(lines.y <= line)).size:
+                row = before[lines.y[before].argmax()]
+                earlier.append((lines.y[row], int(lines.x[row])))
+        return max(earlier)[1] if earlier else None
+
+    def steps_after(self, line: int) -> int:
+        """How many of the last few hundred steps were written after this line."""
+        if self.last_line <= line:
+            return 0
+        recent = self.table.view().rows(slice(-256, None))
+        return int(np.count_nonzero(recent.series(LINE).y > line))
+
+    def _needs_a_look(self, step: int) -> bool:
+        return self._start_announced or (len(self.table) > 0 and step < self.table.steps[-1])
+
+    def _add_single(self, row: Rows) -> None:
+        step = int(row.table.steps[0])
+        columns = row.table.columns
+        metric = next((m for m in _TRAINING_METRICS if m in columns and columns[m].present[0]), "")
+        if metric and (self._start_announced or self._goes_back(step, metric)):
+            self._start_announced = False
+            self.restarts.append(step)
+            self.abandoned.merge(self.table.cut_from(step))
+            self._quotes.forget_from(step)
+        self._merge(row)
+
+    def _goes_back(self, step: int, metric: str) -> bool:
+        """One step back is only ranks printing out of turn."""
+        column = self.table.view().columns.get(metric)
+        later = self.table.steps.searchsorted(step, "right")
+        return column is not None and int(column.present[later:].sum()) >= 2
+
+    def _merge(self, rows: Rows) -> None:
+        table = rows.table
+        first = np.append(True, table.steps[1:] != table.steps[:-1])
+        if len(self.table):
+            first &= table.steps > self.table.steps[-1]
+        loss = table.columns.get("loss")
+        located = Column(rows.lines.astype(np.float64), first | loss.present if loss else first)
+        self.table.merge(StepTable(table.steps, table.times, {**table.columns, LINE: located}))
+        self._quotes.add(rows)

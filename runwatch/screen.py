@@ -1,0 +1,35 @@
+"""Open the app."""
+
+import os
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+from runwatch.console import Exit
+from runwatch.model.problem import Problem
+from runwatch.options import Options
+from runwatch.sources import sources_for
+from runwatch.watch import Watch
+
+
+def run_screen(options: Options) -> Exit:
+    if not sys.stdin.isatty():
+        options = _take_back_keyboard(options)
+    sources = sources_for(options, previews=True)
+    with closing(Watch(sources, simulated=options.demo is not None)) as watch:
+        watch.start()  # hosts connect while Textual loads
+        from runwatch.tui.app import RunwatchApp
+
+        app = RunwatchApp(watch)
+        app.run()
+    return Exit(app.return_code or 0)
+
+
+def _take_back_keyboard(options: Options) -> Options:
+    """With a log piped in, the keys have to come from the terminal itself."""
+    piped = f"/dev/fd/{os.dup(0)}"
+    try:
+        os.dup2(os.open("/dev/tty", os.O_RDWR), 0)
+    except OSError:
+        raise Problem("there is no terminal to read keys from; add --once") from None
+    return replace(options, targets=tuple(piped if t == "-" else t for t in options.targets))

@@ -1,0 +1,71 @@
+"""Choose the sources that the options name. Each is imported only if it is needed."""
+
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from runwatch.collectors.targets import HostTarget, parse_targets
+from runwatch.model.problem import Problem
+from runwatch.model.readings import Source
+from runwatch.options import Options
+
+if TYPE_CHECKING:
+    from runwatch.collectors.hosts import HostPlan
+
+
+def sources_for(options: Options, *, previews: bool) -> list[Source]:
+    """With `previews`, the end of a large log is read first."""
+    if options.demo is not None:
+        return [_demo(options)]
+    targets = parse_targets(options.targets)
+    plans = _remote(targets.hosts, options) if options.targets else [_this_machine()]
+    paths = [*targets.paths, *(() if plans else parse_targets(options.logs).paths)]
+    sources: list[Source] = []
+    if plans:
+        from runwatch.collectors.hosts import HostSource
+
+        logs = options.logs if options.targets else tuple(map(_from_here, options.logs))
+        sources.append(
+            HostSource(plans, extra_logs=logs, interval_s=options.interval, previews=previews)
+        )
+    if paths:
+        from runwatch.collectors.files import FileSource
+
+        sources.append(FileSource(paths, options.interval, previews))
+    return sources
+
+
+def _demo(options: Options) -> Source:
+    from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
+    from runwatch.collectors.demo.source import DemoSource
+
+    if options.targets:
+        raise Problem("--demo watches a simulated cluster; leave out either it or the targets")
+    scenario = SCENARIOS.get(options.demo or DEFAULT_SCENARIO)
+    if scenario is None:
+        raise Problem(f"there is no demo {options.demo!r}; choose from {', '.join(SCENARIOS)}")
+    return DemoSource(scenario, interval_s=options.interval)
+
+
+def _this_machine() -> "HostPlan":
+    from runwatch.collectors.command import CommandTransport
+    from runwatch.collectors.hosts import HostPlan
+
+    return HostPlan(socket.gethostname(), CommandTransport(["sh"], python=sys.executable))
+
+
+def _remote(hosts: Sequence[HostTarget], options: Options) -> list["HostPlan"]:
+    if not hosts:
+        return []
+    from runwatch.collectors.hosts import HostPlan
+    from runwatch.collectors.ssh.options import SshOptions
+    from runwatch.collectors.ssh.transport import ssh_transports
+
+    transports = ssh_transports(hosts, SshOptions(options.ssh_config, options.identities))
+    return [HostPlan(h.name, t, h.logs) for h, t in zip(hosts, transports, strict=True)]
+
+
+def _from_here(pattern: str) -> str:
+    return os.path.abspath(os.path.expanduser(pattern))
