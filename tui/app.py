@@ -1,6 +1,7 @@
 """The app: brings snapshots from the feed to the views."""
 
 import asyncio
+import signal
 from pathlib import Path
 from time import monotonic
 from typing import ClassVar
@@ -38,7 +39,7 @@ class RunwatchApp(App[None]):
         Binding("e", "export", "export", tooltip="Write a Markdown snapshot into this folder"),
         Binding("question_mark", "help", "help", tooltip="List the keys"),
         Binding("q", "quit", "quit", tooltip="Quit; the job is not affected"),
-        Binding("ctrl+c", "quit", system=True, show=False),
+        Binding("ctrl+c", "interrupt", system=True, show=False),
     ]
 
     snapshot: var[Snapshot | None] = var(None)
@@ -67,6 +68,9 @@ class RunwatchApp(App[None]):
     def on_arrived(self, message: Arrived) -> None:
         self.arrived_at = monotonic()
         self.snapshot = message.snapshot
+
+    def action_interrupt(self) -> None:
+        self.exit(return_code=128 + signal.SIGINT)
 
     def action_help(self) -> None:
         self.push_screen(Help(self.screen.active_bindings.values()))

@@ -12,7 +12,7 @@ from runwatch.logs.hit import Hit
 from runwatch.logs.reader import Reader
 from runwatch.logs.tracebacks import Tracebacks
 from runwatch.logs.wholeness import is_whole, without_cut_field
-from runwatch.model.records import Line, RankFigures, Record, Step
+from runwatch.model.records import Line, RankFigures, Record, Settings, Step
 
 _MAX_RECORDS_A_LINE = 256
 
@@ -100,7 +100,7 @@ class Interpreter:
     def _noted(self, format: Format, records: Iterator[Record]) -> list[Record]:
         noted = list(records)
         for record in noted:
-            if isinstance(record, Step | RankFigures):
+            if isinstance(record, Step | RankFigures | Settings):
                 self.formats[format.name] = format
                 self._has_own_format |= "loss" in record.values and not format.fallback
         return noted

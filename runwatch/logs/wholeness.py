@@ -14,7 +14,7 @@ def is_whole(hit: Hit, earlier: Sequence[Hit]) -> bool:
     """`earlier` holds the last whole records of the same rule."""
     text = hit.line.text[: hit.end].rstrip()
     if hit.rule.style is None or "fields" in hit.match.re.groupindex:
-        if hit.match.end() < hit.end or not _ends_in_number(hit):
+        if hit.match.end() < hit.end or not _ends_in_number(hit) or hit.rule.ends_whole(text):
             return True
     elif not earlier:
         return hit.rule.ends_whole(text) if hit.rule.ends else text.endswith(_CLOSERS)

@@ -1,0 +1,83 @@
+import pytest
+
+from tests.support.scene import Scene, megatron, megatron_log, read_log, rows, traceback
+
+DAY = 86400
+
+
+def logs_by_run(files):
+    scene = Scene()
+    for path, text in files.items():
+        scene.write(text, path)
+    return sorted(sorted(log.path for log in run.logs) for run in scene.snapshot().runs)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"node0.log": "using world size: 16, \n", "node1.log": megatron_log([3, 2])},
+        {"log/workerlog.0": megatron_log([3, 2]), "log/workerlog.1": megatron_log([4, 5])},
+        {"master.log": megatron_log([3, 2]), "other.log": megatron_log([3, 2])},
+        {"t_20260301_120000.log": "setting up\n", "t_20260301_120003.log": megatron(1)},
+        {"train.log.1": megatron_log([3, 2]), "train.log": megatron(3)},
+    ],
+)
+def test_the_pieces_of_one_launch_are_one_run(files):
+    assert logs_by_run(files) == [sorted(files)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"t_20260301_120000.log": megatron(1), "t_20260302_093000.log": megatron(1)},
+        {"t_20260301_120000.log": traceback(0, "KeyError"), "t_20260301_121000.log": megatron(1)},
+        {"slurm-4001.out": megatron(1), "slurm-4002.out": megatron(1)},
+        {"lr_low.log": megatron_log([3, 2]), "lr_high.log": megatron_log([3, 9])},
+        {"first.log": megatron_log([3, 2]), "resumed.log": megatron(3)},
+        {"old.log": "2026-02-20 08:00:00 starting\n", "new.log": megatron(1)},
+        {"a.log": megatron(1), "b.log": megatron(1, at=3 * DAY)},
+    ],
+)
+def test_each_launch_with_its_own_log_is_a_run(files):
+    assert logs_by_run(files) == [[path] for path in sorted(files)]
+
+
+def test_after_a_resume_the_later_record_wins_and_no_step_is_lost():
+    run = read_log(megatron_log([5.0] * 10) + megatron_log([4.0] * 2, first=6))
+    assert [row["loss"] for row in rows(run).values()] == list("5555544555")
+    assert (run.step, run.restarts, run.latest["loss"]) == (7, (6,), 4.0)
+
+
+def test_an_earlier_snapshot_is_not_changed_by_a_resume():
+    scene = Scene().write(megatron_log([5.0] * 10))
+    before = scene.run()
+    scene.write(megatron_log([4.0] * 200, first=3)).run()
+    assert before.table.series("loss").y.tolist() == [5.0] * 10
+
+
+def test_a_late_evaluation_is_no_restart():
+    late = " validation loss at iteration 2 | lm loss value: 7.0E+00 | \n"
+    run = read_log(megatron_log([5.0] * 9) + late)
+    assert (run.step, run.restarts, rows(run)[2]["eval_loss"]) == (9, (), "7")
+
+
+def test_rotation_loses_no_step():
+    scene = Scene().write(megatron_log([3.0] * 5))
+    scene.rotate()
+    run = scene.write(megatron_log([2.0] * 5, first=6)).run()
+    assert (list(rows(run)), run.restarts) == (list(range(1, 11)), ())
+
+
+def test_a_step_time_is_derived_from_time_stamps_and_marked():
+    run = read_log("".join(f"2026-03-01 12:00:{3 * n:02} step {n} | loss 2.0\n" for n in range(9)))
+    assert (run.latest["step_time_s"], run.derived) == (3.0, {"step_time_s"})
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b"", "empty"), (bytes(range(256)) * 4, "not a text log"), (b"hello\n", "no training steps")],
+)
+def test_a_file_that_gives_nothing_gets_one_line(content, words):
+    (problem,) = Scene().write(content).snapshot().problems
+    assert problem.startswith("train.log: ")
+    assert words in problem
