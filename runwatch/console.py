@@ -1,7 +1,10 @@
 """How the program speaks and ends: data on standard output, one-line messages beside it."""
 
 import os
+import signal
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from runwatch.model.text import plain
@@ -13,6 +16,22 @@ class Exit(IntEnum):
     USAGE = 2
     NOTHING_READ = 3
     INTERRUPTED = 130
+
+
+@contextmanager
+def interrupt_deferred() -> Iterator[Callable[[], bool]]:
+    """Yield a test for Ctrl-C, and raise it only afterwards.
+
+    Raised at any moment, it could land inside a lock or a library that swallows it.
+    """
+    received: list[int] = []
+    earlier = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield lambda: bool(received)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    if received:
+        raise KeyboardInterrupt
 
 
 def say(message: str) -> None:

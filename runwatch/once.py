@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from runwatch.console import Exit, say, write
+from runwatch.console import Exit, interrupt_deferred, say, write
 from runwatch.model.findings import Severity
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
@@ -18,8 +18,9 @@ def run_once(options: Options) -> Exit:
     if options.output:
         _check_output(Path(options.output), options)
     sources = sources_for(options, previews=False)
-    with closing(Watch(sources, simulated=options.demo is not None)) as watch:
-        snapshot = watch.settle(options.duration or 0)
+    watch = Watch(sources, simulated=options.demo is not None)
+    with interrupt_deferred() as interrupted, closing(watch):
+        snapshot = watch.settle(options.duration or 0, interrupted)
     for message in _messages(snapshot):
         say(message)
     format = options.format or format_for(options.output)

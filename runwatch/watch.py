@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from runwatch.logs.catalog import Catalog, built_in
@@ -42,13 +42,13 @@ class Watch:
             for source in self._sources:
                 source.start(self._emit)
 
-    def settle(self, duration_s: float = 0) -> Snapshot:
+    def settle(
+        self, duration_s: float = 0, interrupted: Callable[[], bool] = lambda: False
+    ) -> Snapshot:
         """Read all there is, and go on for at least this long."""
         end = time.monotonic() + duration_s
         self.start()
-        while not self._closed.is_set():
-            if self._monitor.caught_up and time.monotonic() >= end:
-                break
+        while not (interrupted() or (self._monitor.caught_up and time.monotonic() >= end)):
             self._fold_next(_POLL_S)
         return self._snapshot()
 

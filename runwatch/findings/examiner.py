@@ -63,7 +63,9 @@ def _without_line_numbers(finding: Finding) -> Finding:
 
 def _state(run: RunFacts, fatal: Finding | None, now: float) -> RunState:
     if run.alive:
-        return "starting" if run.step is None and run.logs else "running"
+        # With no log, or only part of the job in view, it may well be training.
+        sees_all = run.logs and len(run.members) >= (run.world_size or 0)
+        return "starting" if run.step is None and sees_all else "running"
     if fatal and fatal.kind != "nan":
         return "failed"
     if run.completed:
