@@ -1,6 +1,6 @@
 """Run every detector over a run, and say how the run stands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from runwatch.findings.detector import Detector
@@ -10,7 +10,6 @@ from runwatch.findings.spike import LossSpike
 from runwatch.findings.unreachable import UnreachableHosts
 from runwatch.model.findings import SEVERITIES, Cause, Finding
 from runwatch.model.snapshot import Run, RunState
-from runwatch.runs.pace import recent_pace, seconds_left
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunFacts
 
@@ -36,6 +35,8 @@ class Examiner:
         cause = _cause(fatal) if fatal and state == "failed" else None
         blamed = fatal.ranks if fatal and cause else ()
         going = state in ("running", "stalled")
+        latest = latest_values(timeline.current)
+        timed = {"step_time_s": run.pace_s} if run.pace_s and "step_time_s" not in latest else {}
         return Run(
             id=run.id,
             state=state,
@@ -44,17 +45,22 @@ class Examiner:
             logs=tuple(log.id for log in run.logs),
             step=run.step,
             total_steps=run.total_steps,
-            eta_s=seconds_left(timeline.current, run.step, run.total_steps) if going else None,
+            eta_s=_seconds_left(run) if going else None,
             written_at=run.stepped_at,
             table=timeline.whole,
-            latest=latest_values(timeline.current),
-            derived=timeline.derived,
+            latest=latest | timed,
+            derived=timeline.derived.union(timed),
             restarts=timeline.restarts,
             ranks=tuple(replace(r, state="failed") if r.rank in blamed else r for r in run.ranks),
             findings=tuple(findings),
             cause=cause,
             notes=tuple(_notes(run)),
         )
+
+
+def _seconds_left(run: RunFacts) -> float | None:
+    pace_s, step, total = run.pace_s, run.step, run.total_steps
+    return max(total - step, 0) * pace_s if pace_s and total and step is not None else None
 
 
 def _without_line_numbers(finding: Finding) -> Finding:
@@ -71,7 +77,7 @@ def _state(run: RunFacts, fatal: Finding | None, now: float) -> RunState:
     if run.completed:
         return "finished"
     grew_at = max(filter(None, (log.grew_at for log in run.logs)), default=None)
-    patience_s = max(60.0, 10 * (recent_pace(run.timeline.current) or 0))
+    patience_s = max(60.0, 10 * (run.pace_s or 0))
     return "running" if not run.job and grew_at and now - grew_at < patience_s else "unknown"
 
 
@@ -80,12 +86,14 @@ def _cause(finding: Finding) -> Cause:
     return Cause(finding.kind, finding.summary, rank, finding.host, finding.step)
 
 
-def _notes(run: RunFacts) -> Sequence[str]:
-    seen, world_size = len(run.members), run.world_size or 0
-    if not 0 < seen < world_size:
-        return ()
-    note = f"{seen} of {world_size} ranks seen"
-    printer = next(filter(None, (format.traits.loss_rank for format in run.formats)), None)
-    if "loss" not in run.timeline.current.columns:
-        note += f"; {printer} prints the loss" if printer else "; another node may print the loss"
-    return (f"{note}. Name the job's other hosts too",)
+def _notes(run: RunFacts) -> Iterator[str]:
+    traits = [format.traits for format in run.formats]
+    lacks_loss = "loss" not in run.timeline.current.columns
+    if 0 < len(run.members) < (run.world_size or 0):
+        note = f"{len(run.members)} of {run.world_size} ranks seen"
+        printer = next(filter(None, (each.loss_rank for each in traits)), None)
+        if lacks_loss:
+            note += f"; {printer} prints the loss" if printer else "; the loss may be elsewhere"
+        yield f"{note}. Name the job's other hosts too"
+    elif lacks_loss:
+        yield from filter(None, (each.without_loss for each in traits))

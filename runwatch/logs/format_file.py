@@ -63,9 +63,10 @@ def _meaning(entry: Section) -> Meaning:
 
 
 def _traits(normal: Section) -> Traits:
-    normal.allow("loss_rank", "policy_loss", "pooled_memory")
+    normal.allow("loss_rank", "without_loss", "policy_loss", "pooled_memory")
     return Traits(
         loss_rank=normal.get("loss_rank", str),
+        without_loss=normal.get("without_loss", str),
         policy_loss=normal.get("policy_loss", bool) or False,
         pooled_memory=normal.get("pooled_memory", bool) or False,
     )

@@ -123,5 +123,6 @@ class Traits:
     """What is normal for a format."""
 
     loss_rank: str | None = None  # who prints the loss, in words: "the last rank"
+    without_loss: str | None = None  # what to tell a user whose log shows no loss
     policy_loss: bool = False  # the loss may be zero or negative, and the reward shows progress
     pooled_memory: bool = False  # a step's memory figures cover all ranks, not the one that prints

@@ -22,6 +22,7 @@ from runwatch.model.records import (
     Settings,
     Speaker,
 )
+from runwatch.runs.pace import Stopwatch
 from runwatch.runs.track import Track
 
 _MAX_ERRORS = 50_000
@@ -50,6 +51,7 @@ class Log:
         self.modified_at = 0.0
         self.stepped_at: float | None = None  # when a step was last written
         self.grew_at: float | None = None  # when it last grew while being watched
+        self.stopwatch = Stopwatch()
         self.caught_up = False
         self._generation = 0
         self._reached: int | None = None
@@ -85,6 +87,8 @@ class Log:
             self._fold(
                 replace(peeked, events=[e for e in peeked.events if not isinstance(e, Error)])
             )
+            if (step := self.bar_step or self._reached) is not None:
+                self.stopwatch.lap(chunk.modified_at, step)
 
     def step_before(self, line: int) -> int | None:
         steps = (track.step_before(line) for track in self.tracks.values())

@@ -1,5 +1,9 @@
 """Work out the step time and the throughput where a log does not print them."""
 
+from collections import deque
+from itertools import pairwise
+from statistics import median
+
 import numpy as np
 
 from runwatch.model.records import ELAPSED
@@ -57,10 +61,22 @@ def _between(clock: Floats, steps: Floats) -> Floats:
     return seconds
 
 
-def seconds_left(table: StepTable, step: int | None, total: int | None) -> float | None:
-    """At the pace of the recent steps."""
-    pace = recent_pace(table)
-    return None if pace is None or step is None or not total else max(total - step, 0) * pace
+class Stopwatch:
+    """Times the steps of a log that has no clock, by when its file was written."""
+
+    def __init__(self) -> None:
+        self._laps: deque[tuple[float, int]] = deque(maxlen=32)
+
+    def lap(self, written_at: float, step: int) -> None:
+        if self._laps and step < self._laps[-1][1]:
+            self._laps.clear()
+        if not self._laps or step > self._laps[-1][1]:
+            self._laps.append((written_at, step))
+
+    @property
+    def pace_s(self) -> float | None:
+        paces = [(t2 - t1) / (s2 - s1) for (t1, s1), (t2, s2) in pairwise(self._laps) if t2 > t1]
+        return median(paces) if paces else None
 
 
 def recent_pace(table: StepTable) -> float | None:

@@ -13,6 +13,7 @@ from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
 from runwatch.runs.jobs import Job, Member
 from runwatch.runs.log import Log
+from runwatch.runs.pace import recent_pace
 from runwatch.runs.ranks import RankBuilder
 from runwatch.runs.roster import Roster
 from runwatch.runs.timeline import Timeline
@@ -85,6 +86,12 @@ class RunFacts:
         return max(filter(None, (log.stepped_at for log in self.logs)), default=None)
 
     @property
+    def pace_s(self) -> float | None:
+        """Seconds a step: by the log's own account, else by how fast it has been seen to grow."""
+        watched = (log.stopwatch.pace_s for log in self.logs)
+        return recent_pace(self.timeline.current) or next(filter(None, watched), None)
+
+    @property
     def alive(self) -> bool:
         """Whether a rank is known to run right now."""
         return any(rank.state in ("running", "stopped") for rank in self.ranks)
@@ -107,7 +114,8 @@ class RunFacts:
         return faults
 
     def last_lines(self, rank: Rank) -> Excerpt | None:
-        process = next((m.process for m in self.members if m.process.pid == rank.pid), None)
+        same = (m.process for m in self.members if (m.host, m.process.pid) == (rank.host, rank.pid))
+        process = next(same, None)
         written = (*process.own_logs, *process.shared_logs) if process else ()
         logs = [log for log in self.logs if log.id in written] or self.logs
         fallback = None

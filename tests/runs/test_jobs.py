@@ -120,3 +120,20 @@ def test_with_no_job_it_says_where_it_looked():
     scene = Scene()
     scene.ranks("node01")
     assert "node01:/path/to/train.log" in " ".join(scene.snapshot().notes)
+
+
+def test_a_ranks_lines_come_from_its_own_host_when_process_ids_coincide():
+    scene = Scene()
+    scene.ranks("node01", process(0, pid=14, log=FIRST))
+    scene.ranks("node02", process(2, pid=14, log=SECOND))
+    scene.write("first\n", FIRST.path, "node01").write("second\n", SECOND.path, "node02")
+    assert scene.monitor.last_lines("node01:6000", scene.run().ranks[1]).lines == ("second",)
+
+
+def test_a_log_with_no_clock_is_timed_by_its_growth():
+    scene = two_nodes()
+    for step in (10, 20, 30):
+        scene.write(f"step {step}/50 | loss 2.0\n", SECOND.path, "node02")
+        scene.now += 5
+    run = scene.run()
+    assert (run.latest["step_time_s"], run.derived, run.eta_s) == (0.5, {"step_time_s"}, 10)
