@@ -14,7 +14,7 @@ HEADLINE = {"loss": "loss", "reward": "reward", "step_time_s": "step time"}
 
 
 def headline_metrics(run: Run) -> list[str]:
-    return [metric for metric in HEADLINE if metric in run.table.columns]
+    return [metric for metric in HEADLINE if metric in run.latest]
 
 
 def label(metric: str, run: Run) -> str:

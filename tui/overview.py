@@ -93,7 +93,7 @@ class Overview(View):
 
     def _draw_charts(self, run: Run | None, room: int) -> None:
         """Charts take the room that the ranks leave."""
-        metrics = headline_metrics(run) if run else []
+        metrics = [m for m in headline_metrics(run) if m in run.table.columns] if run else []
         ranks = len(run.ranks) if run else 0
         shown = bool(metrics) and (not ranks or room - ranks - _TABLE_FRAME >= _LEAST_CHART_HEIGHT)
         self.query_one("#charts").display = shown
