@@ -13,8 +13,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from tests.support.host import SSHD, USER, Host, make_key
 from tests.support.namespaces import AS_ROOT, Namespaces
 from tests.support.needs import missing
@@ -113,12 +111,6 @@ class Cluster:
             "  BatchMode yes",
         ]
         self.ssh_config.write_text("\n".join(lines) + "\n")
-
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
 
 
 def main():
