@@ -36,6 +36,14 @@ _SECONDS = click.FloatRange(0.05, 86400)
     "--log", "logs", metavar="GLOB", multiple=True, help="Also follow these logs on every host."
 )
 @click.option(
+    "--pattern",
+    "patterns",
+    metavar="REGEX",
+    multiple=True,
+    help="An extra line format; its named groups are metrics.",
+)
+@click.option("--doctor", is_flag=True, help="Say what works, what does not, and how to mend it.")
+@click.option(
     "--interval", type=_SECONDS, default=2.0, metavar="S", help="Seconds between readings (2)."
 )
 @click.option("--once", is_flag=True, help="Read everything there is, print a snapshot, and exit.")
@@ -63,6 +71,10 @@ def command(**given: Any) -> Exit:
     options = Options(**given)
     if options.demo == "list":
         return _list_demos()
+    if options.doctor:
+        from runwatch.doctor.visit import run_doctor
+
+        return run_doctor(options)
     prints = options.format or options.output or options.fail_on or options.duration is not None
     if options.once or prints or not sys.stdout.isatty():
         from runwatch.once import run_once

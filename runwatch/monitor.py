@@ -14,7 +14,15 @@ from runwatch.runs.run import RunFacts
 
 
 class Monitor:
-    def __init__(self, catalog: Catalog, sources: int = 1, simulated: bool = False) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        sources: int = 1,
+        simulated: bool = False,
+        problems: Sequence[str] = (),
+    ) -> None:
+        """`problems` are those met while setting up, which every snapshot repeats."""
+        self._setup_problems = problems
         self._cluster = Cluster(catalog)
         self._examiners: dict[RunFacts, Examiner] = {}
         self._sources_behind = sources
@@ -55,6 +63,7 @@ class Monitor:
         return next((run.last_lines(rank) for run in self._examiners if run.id == run_id), None)
 
     def _problems(self, runs: Sequence[RunFacts]) -> Iterator[str]:
+        yield from self._setup_problems
         for id, message in self._cluster.unreadable.items():
             yield f"{id}: {message}"
         in_runs = {log.id for run in runs for log in run.logs}
@@ -68,7 +77,7 @@ class Monitor:
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)
             if readable and run.job is None and run.step is None and not run.faults():
-                yield f"{run.id}: no training steps found; check that it is the job's own log"
+                yield f"{run.id}: no training steps found; see which lines were passed over with --doctor"
 
     def _where_it_looked(self) -> Iterator[str]:
         names = [host.name for host in self._cluster.hosts.values() if host.read_at is not None]

@@ -10,15 +10,13 @@ from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.options import Options
 from runwatch.reports.formats import format_for, render
-from runwatch.sources import sources_for
-from runwatch.watch import Watch
+from runwatch.wiring import watch_for
 
 
 def run_once(options: Options) -> Exit:
     if options.output:
         _check_output(Path(options.output), options)
-    sources = sources_for(options, previews=False)
-    watch = Watch(sources, simulated=options.demo is not None)
+    watch = watch_for(options, previews=False)
     with interrupt_deferred() as interrupted, closing(watch):
         snapshot = watch.settle(options.duration or 0, interrupted)
     for message in _messages(snapshot):

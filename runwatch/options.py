@@ -12,6 +12,8 @@ class Options:
     ssh_config: str | None = None
     identities: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    doctor: bool = False
     interval: float = 2.0
     once: bool = False
     duration: float | None = None

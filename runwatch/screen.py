@@ -8,15 +8,13 @@ from dataclasses import replace
 from runwatch.console import Exit
 from runwatch.model.problem import Problem
 from runwatch.options import Options
-from runwatch.sources import sources_for
-from runwatch.watch import Watch
+from runwatch.wiring import watch_for
 
 
 def run_screen(options: Options) -> Exit:
     if not sys.stdin.isatty():
         options = _take_back_keyboard(options)
-    sources = sources_for(options, previews=True)
-    with closing(Watch(sources, simulated=options.demo is not None)) as watch:
+    with closing(watch_for(options, previews=True)) as watch:
         watch.start()  # hosts connect while Textual loads
         from runwatch.tui.app import RunwatchApp
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from runwatch.logs.catalog import Catalog, built_in
 from runwatch.model.feed import Excerpt
 from runwatch.model.readings import Reading, Source
 from runwatch.model.snapshot import Rank, Snapshot
@@ -23,10 +22,14 @@ class Watch:
     """The Feed of a real or a simulated cluster. The caller's thread does all the folding."""
 
     def __init__(
-        self, sources: Sequence[Source], catalog: Catalog | None = None, simulated: bool = False
+        self,
+        sources: Sequence[Source],
+        monitor: Monitor,
+        listeners: Sequence[Callable[[Reading], None]] = (),
     ) -> None:
         self._sources = sources
-        self._monitor = Monitor(catalog or built_in(), len(sources), simulated)
+        self._monitor = monitor
+        self._listeners = listeners
         self._readings: queue.Queue[Reading | None] = queue.Queue(_BACKLOG)
         self._closed = threading.Event()
         self._lock = threading.Lock()
@@ -90,6 +93,8 @@ class Watch:
         except queue.Empty:
             return
         if reading is not None:
+            for listener in self._listeners:
+                listener(reading)
             with self._lock:
                 self._monitor.fold(reading)
 

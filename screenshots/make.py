@@ -12,10 +12,9 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
-from runwatch.collectors.demo.source import DemoSource
+from runwatch.options import Options
 from runwatch.tui.app import RunwatchApp
-from runwatch.watch import Watch
+from runwatch.wiring import watch_for
 
 FOLDER = Path(__file__).parent
 SIZE = (140, 44)
@@ -60,9 +59,7 @@ async def capture(pilot: Pilot[None]) -> str:
 
 
 async def tour() -> dict[str, str]:
-    app = RunwatchApp(
-        Watch([DemoSource(SCENARIOS[DEFAULT_SCENARIO], interval_s=2)], simulated=True)
-    )
+    app = RunwatchApp(watch_for(Options(demo=""), previews=False))
     async with app.run_test(size=SIZE) as pilot:
         while app.snapshot is None or app.snapshot.loading:
             await pilot.pause(0.1)

@@ -68,6 +68,7 @@ class Format:
     examples: tuple[Example, ...] = ()
     reader: str | None = None  # "module:Class", for a built-in format that needs code
     fallback: bool = False  # tried only where no other format matches
+    additive: bool = False  # read beside whatever other format claims the same line
 
     def __deepcopy__(self, memo: object) -> "Format":
         return self

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runwatch.logs.datafile import Section
-from runwatch.logs.fields import UNITS, Meaning
-from runwatch.logs.format import Example, Format, Rule
+from runwatch.logs.fields import STYLES, UNITS, Meaning
+from runwatch.logs.format import Example, Format, Rule, expand
 from runwatch.model.records import Traits
 
 _KINDS = (
@@ -14,8 +14,11 @@ _KINDS = (
 )
 
 
-def read_format(path: Path) -> Format:
+def read_format(path: Path, trusted: bool = True) -> Format:
+    """A file that is not `trusted` has its patterns compiled now, to report their mistakes."""
     file = Section.read(path)
+    if not trusted:
+        _check(file)
     file.allow("title", "reader", "fallback", "normal", "metrics", "line", "example")
     metrics = _metrics(file.section("metrics"))
     return Format(
@@ -27,6 +30,23 @@ def read_format(path: Path) -> Format:
         reader=file.get("reader", str),
         fallback=file.get("fallback", bool) or False,
     )
+
+
+def _check(file: Section) -> None:
+    if "reader" in file.content:
+        file.fail("reader", "only built-in formats have code; remove it")
+    if not file.get("line", list):
+        file.fail("line", "is missing; add a [[line]] table with a `match`")
+    for line in file.sections("line"):
+        line.pattern("match", expand(line.need("match", str)))
+        line.pattern("ends", line.get("ends", str) or "")
+        fields = line.get("fields", str)
+        if fields and fields not in STYLES:
+            groups = line.pattern("fields", expand(fields)).groupindex
+            if not {"name", "value"} <= groups.keys():
+                line.fail(
+                    "fields", f"must be {', '.join(STYLES)}, or hold (?P<name>…) and {{value}}"
+                )
 
 
 def _rule(line: Section, shared_metrics: Mapping[str, Meaning]) -> Rule:

@@ -9,15 +9,13 @@ import sys
 from contextlib import closing
 
 from runwatch.options import Options
-from runwatch.sources import sources_for
 from runwatch.tui.app import RunwatchApp
-from runwatch.watch import Watch
+from runwatch.wiring import watch_for
 from tests.support.terminal import Terminal
 
 
 async def view(ssh_config, target, wanted):
-    sources = sources_for(Options((target,), ssh_config=ssh_config), previews=True)
-    with closing(Watch(sources)) as watch:
+    with closing(watch_for(Options((target,), ssh_config=ssh_config), previews=True)) as watch:
         async with RunwatchApp(watch).run_test(size=(120, 30)) as pilot:
             terminal = Terminal(pilot)
             await terminal.sees(*json.loads(wanted))

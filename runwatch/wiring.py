@@ -1,0 +1,18 @@
+"""Put together the Watch that the options ask for."""
+
+from collections.abc import Callable
+
+from runwatch.model.readings import Reading
+from runwatch.monitor import Monitor
+from runwatch.options import Options
+from runwatch.sources import sources_for
+from runwatch.user_catalog import load_catalog
+from runwatch.watch import Watch
+
+
+def watch_for(options: Options, *listeners: Callable[[Reading], None], previews: bool) -> Watch:
+    """With `previews`, the end of a large log is read first."""
+    catalog, problems = load_catalog(options.patterns)
+    sources = sources_for(options, previews=previews)
+    monitor = Monitor(catalog, len(sources), options.demo is not None, problems)
+    return Watch(sources, monitor, listeners)
