@@ -1,0 +1,17 @@
+"""These scripts end on a full bar, and with gradient accumulation draw a loss before step 1."""
+
+from collections.abc import Iterator
+
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader
+from runwatch.model.records import Mark, Record, Step
+
+
+class DiffusersReader(Reader):
+    def read(self, hit: Hit) -> Iterator[Record]:
+        for record in super().read(hit):
+            if not isinstance(record, Step) or record.step:
+                yield record
+        # The percentage is rounded: it says 100 some steps before the end.
+        if hit.rule.name == "steps" and hit.match["step"] == hit.match["total"]:
+            yield Mark(hit.line, "finish")

@@ -1,0 +1,98 @@
+"""Follow the Trainer's progress bar, which has no label, among the other bars that have none.
+
+To print a record, tqdm wipes the bar with spaces and then redraws it with the exact step. That
+reaches the log at once, even when the record itself waits for hours in a buffer.
+"""
+
+from dataclasses import dataclass
+
+from runwatch.model.records import Line
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    step: int
+    total: int
+    elapsed: float
+    line: Line
+
+    def continues(self, earlier: "Frame | None") -> bool:
+        return (
+            earlier is not None
+            and self.total == earlier.total
+            and self.step >= earlier.step
+            and self.elapsed >= earlier.elapsed
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """A moment at which the bar made way for a record."""
+
+    step: int
+    elapsed: float  # without the time spent on evaluations
+    evaluating: bool = False
+
+    def __deepcopy__(self, memo: object) -> "Pause":
+        return self
+
+
+class TrainerBar:
+    def __init__(self) -> None:
+        self.announced_total: int | None = None
+        self.training: Frame | None = None  # the last frame of a bar known to be the Trainer's
+        self.outer: Frame | None = None  # the last frame of any bar that is not nested
+        self._inner: Frame | None = None
+        self._wipe: Line | None = None
+        self._record_in_wipe = False
+        self._evaluating = False
+        self._closing = False  # an evaluation's bar wipes itself as it ends
+        self._evaluated_s = 0.0
+
+    @property
+    def is_wiped(self) -> bool:
+        return self._wipe is not None
+
+    def wipe(self, line: Line) -> None:
+        last = max((frame.line.number for frame in (self.outer, self._inner) if frame), default=-9)
+        # Some launchers turn each carriage return into a newline.
+        if self.outer and not self._wipe and (line.redrawn or line.number - last <= 1):
+            self._wipe = line
+
+    def note_record(self) -> None:
+        self._record_in_wipe = self.is_wiped
+
+    def draw(self, frame: Frame) -> Pause | None:
+        if not self._is_outer(frame):
+            if not frame.continues(self._inner) or not (self._closing or self._evaluating):
+                self._evaluating, self._closing = True, False
+            self._inner = frame
+            return None
+        before = self.outer if frame.continues(self.outer) else None
+        if not before and not frame.continues(self.training):
+            self._evaluated_s, self._evaluating = 0.0, False
+        paused = self._wipe is not None and self._held_a_record(self._wipe, frame)
+        evaluated = paused and self._evaluating
+        if evaluated and before and before.step == frame.step:
+            self._evaluated_s += frame.elapsed - before.elapsed
+        if paused or frame.total == self.announced_total or frame.continues(self.training):
+            self.training = frame
+        self.outer, self._wipe, self._closing = frame, None, evaluated
+        self._record_in_wipe = self._evaluating = False
+        self._inner = self._inner if evaluated else None
+        return Pause(frame.step, frame.elapsed - self._evaluated_s, evaluated) if paused else None
+
+    def _is_outer(self, frame: Frame) -> bool:
+        outer, inner = self.outer, self._inner
+        if outer is None or frame.continues(outer) or frame.continues(self.training):
+            return True
+        if frame.line.redrawn:  # each frame of a nested bar has a line of its own
+            same_line = inner is not None and inner.line.number == frame.line.number
+            return same_line and frame.continues(inner)
+        return frame.total == outer.total or (outer.step == outer.total and not self.training)
+
+    def _held_a_record(self, wipe: Line, redraw: Frame) -> bool:
+        if self._record_in_wipe or self._closing:
+            return self._record_in_wipe
+        other_text = wipe.redrawn and redraw.line.number > wipe.number
+        return self._evaluating or not other_text

@@ -1,0 +1,166 @@
+"""The Trainer's records have no step, may come hours late, and show a NaN loss as 0.0."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runwatch.logs.format import Format
+from runwatch.logs.formats.trainer_bar import Frame, Pause, TrainerBar
+from runwatch.logs.formats.trainer_steps import Epoch, StepFinder
+from runwatch.logs.hit import MAX_COUNT, Hit
+from runwatch.logs.reader import Reader, as_evaluation
+from runwatch.model.records import ELAPSED, Line, Progress, Record, Settings, Step
+
+_REMEMBERED_RECORDS = 256
+_MAX_EPOCH = 1e6
+
+
+class _Entry(NamedTuple):
+    """A record that is yet to get its step."""
+
+    hit: Hit
+    values: dict[str, float]
+    epoch: Epoch | None
+
+
+class TransformersReader(Reader):
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._bar = TrainerBar()
+        self._steps = StepFinder()
+        self._plan: dict[str, float] = {}  # what the opening lines announce
+        self._settings: dict[str, float] = {}  # held back, as other trainers print them too
+        self._waiting: _Entry | None = None  # for the bar to be redrawn
+        self._seen: deque[str] = deque(maxlen=_REMEMBERED_RECORDS)
+        self._finished = False
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        if hit.rule.name == "frame":
+            yield from self._read_frame(hit)
+        elif hit.rule.name == "wipe":
+            self._bar.wipe(hit.line)
+        elif hit.rule.name == "plan":
+            yield from self._read_plan(hit)
+        elif hit.rule.kind in ("step", "eval"):
+            yield from self._read_entry(hit)
+        else:
+            if hit.rule.kind == "start":
+                self._begin()
+            self._finished |= hit.rule.kind == "finish"
+            yield from super().read(hit)
+
+    def _begin(self) -> None:
+        self._bar, self._steps = TrainerBar(), StepFinder()
+        self._plan, self._waiting, self._finished = {}, None, False
+        self._seen.clear()
+
+    def _read_plan(self, hit: Hit) -> Iterator[Record]:
+        counters, values = hit.numbers()
+        if "global_batch_size" in values:
+            self._settings.update(values)
+        if "step" in counters:
+            self._steps.begin(counters["step"])
+        if total := counters.get("total"):
+            self._bar.announced_total = total
+            self._steps.steps_per_epoch = _steps_per_epoch(self._plan, total)
+            yield Progress(hit.line, None, total)
+        self._plan.update(values)
+
+    def _read_frame(self, hit: Hit) -> Iterator[Record]:
+        counters, values = hit.numbers()
+        frame = Frame(counters["step"], counters["total"], values.get(ELAPSED, 0), hit.line)
+        before = self._bar.training
+        pause = self._bar.draw(frame)
+        if frame is not self._bar.training:
+            return
+        if before and not frame.continues(before):
+            self._finished = False
+            if before.step < before.total:  # a killed job never prints what it had buffered
+                self._steps.pauses.clear()
+        if pause:
+            self._steps.pauses.append(pause)
+        if waiting := self._waiting:
+            self._waiting = None
+            yield from self._place(waiting, self._pause_for(waiting))
+        if not self._finished:
+            yield Progress(hit.line, frame.step, frame.total or None)
+
+    def _read_entry(self, hit: Hit) -> Iterator[Record]:
+        if not self._bar.outer:  # then every node prints each record
+            if hit.match["fields"] in self._seen:
+                return
+            self._seen.append(hit.match["fields"])
+        if waiting := self._waiting:
+            self._waiting = None
+            yield from self._place(waiting, None)
+        values = hit.numbers()[1]
+        entry = _Entry(hit, values, _epoch(hit, values))
+        self._bar.note_record()
+        pause = self._pause_for(entry)
+        if pause is None and self._bar.is_wiped:
+            self._waiting = entry
+        else:
+            yield from self._place(entry, pause or self._frame_above(entry))
+
+    def _pause_for(self, entry: _Entry) -> Pause | None:
+        if entry.hit.rule.kind == "eval":
+            return self._steps.evaluation_pause()
+        return self._steps.training_pause(entry.epoch, more_to_come=self._bar.is_wiped)
+
+    def _frame_above(self, entry: _Entry) -> Pause | None:
+        """For a log whose wipes were filtered out."""
+        frame = self._bar.outer
+        if frame and _is_just_above(frame.line, entry.hit.line):
+            if self._steps.allows(frame.step, entry.epoch):
+                return Pause(frame.step, frame.elapsed)
+        return None
+
+    def _place(self, entry: _Entry, pause: Pause | None) -> Iterator[Record]:
+        hit, values, epoch = entry
+        if hit.rule.kind == "eval":
+            step = pause.step if pause else self._steps.evaluation_step(epoch)
+            yield Step(hit.line, step, as_evaluation(values))
+            return
+        step = pause.step if pause else self._steps.training_step(epoch)
+        if step >= MAX_COUNT:
+            return
+        self._steps.settle(step, epoch)
+        if self._settings:
+            yield Settings(hit.line, self._settings)
+            self._settings = {}
+        # A time stamp on the line tells when the record arrived, which may be hours late.
+        timed = {**values, ELAPSED: pause.elapsed} if pause else values
+        yield Step(hit.line, step, with_hidden_nan(timed))
+
+
+def with_hidden_nan(values: dict[str, float]) -> dict[str, float]:
+    """The Trainer leaves NaN losses out of its mean, so an interval of nothing else gives 0."""
+    hidden = values.get("loss") == 0 and not math.isfinite(values.get("grad_norm", 0))
+    return {**values, "loss": math.nan} if hidden and "reward" not in values else values
+
+
+def _is_just_above(frame: Line, record: Line) -> bool:
+    gap = record.number - frame.number
+    return gap == 0 or (gap == 1 and frame.text.rstrip().endswith("]"))
+
+
+def _epoch(hit: Hit, values: dict[str, float]) -> Epoch | None:
+    epoch = values.get("epoch", -1)
+    if not 0 <= epoch < _MAX_EPOCH:
+        return None
+    four_digits = "'epoch': '" in hit.match["fields"]  # version 5; version 4 has two decimals
+    if four_digits and epoch:
+        return Epoch(epoch, 5 * 10.0 ** (math.floor(math.log10(epoch)) - 4))
+    return Epoch(epoch, 0.005 if round(epoch, 2) == epoch else 1e-6)
+
+
+def _steps_per_epoch(plan: dict[str, float], total: int) -> float | None:
+    if "steps_per_epoch" in plan:
+        return plan["steps_per_epoch"]
+    even = total / plan["passes"] if plan.get("passes") else None
+    if not (plan.get("examples") and plan.get("global_batch_size")):
+        return even
+    # The number of epochs is rounded up where max_steps or a fraction sets the length.
+    batches = plan["examples"] / plan["global_batch_size"]
+    return even if even and even.is_integer() and abs(even - batches) < 1 else batches
