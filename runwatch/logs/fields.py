@@ -14,7 +14,7 @@ NUMBER = (
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0}
 # Trainers say MB and GB for the binary units.
 _BYTES = dict.fromkeys(("M", "MB", "MiB"), 2.0**20) | dict.fromkeys(("G", "GB", "GiB"), 2.0**30)
-_TFLOPS = {"T": 1.0, "MFLOPS": 1e-6, "GFLOPS": 1e-3, "TFLOPS": 1.0, "PFLOPS": 1e3}
+_TFLOPS = {"T": 1.0} | {f"{p}FLOPS": 1e3**power for power, p in enumerate("KMGTPEZ", -3)}
 UNITS = _SECONDS | _BYTES | _TFLOPS | {"%": 0.01}
 _UNIT = "|".join(sorted(UNITS, key=len, reverse=True))
 # A number with more text stuck to it may have been torn, so it is no number.

@@ -1,0 +1,34 @@
+"""Records of many lines: a header names the step, and each line below it holds one figure."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runwatch.logs.format import Format
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader, place
+from runwatch.model.records import Progress, Record, Step
+
+
+class StanzaReader(Reader):
+    """The rule named "header" opens a record; "batches done" places one whose header cannot."""
+
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._step: int | None = None
+        self._time = math.nan
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        if hit.rule.name == "header":
+            self._step, total = place(hit.rule, *hit.numbers())
+            self._time = hit.time
+            yield Progress(hit.line, total=total)
+        elif hit.rule.name == "batches done":
+            if self._step is None and (done := hit.numbers()[0].get("step")) is not None:
+                self._step = done + 1
+        else:
+            for record in super().read(hit):
+                if not isinstance(record, Step):
+                    yield record
+                elif self._step is not None:
+                    yield replace(record, step=self._step, time=self._time)

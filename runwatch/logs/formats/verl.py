@@ -1,0 +1,30 @@
+"""verl times each phase of a step under its own name."""
+
+from collections.abc import Iterator
+
+from runwatch.logs.fields import Value
+from runwatch.logs.format import Format
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader
+from runwatch.model.records import Record
+
+
+class VerlReader(Reader):
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._has_steps = False
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        self._has_steps |= hit.rule.kind == "step"
+        if hit.rule.name != "bar" or self._has_steps:  # other programs use the bar's label too
+            yield from super().read(hit)
+
+    def adjust(self, values: dict[str, Value]) -> None:
+        for timing in ("timing_s", "timing"):
+            if (rollout := values.get(f"{timing}/gen")) is not None:
+                values["rollout_time_s"] = rollout
+            if (actor := values.get(f"{timing}/update_actor")) is not None:
+                values["train_time_s"] = actor + values.get(f"{timing}/update_critic", 0.0)
+
+    def is_routine(self, hit: Hit) -> bool:
+        return True
