@@ -103,7 +103,10 @@ def tidy(lines: bytes) -> bytes:
         lines = _ESCAPE.sub(b"", lines)
     if b"\b" in lines:
         lines = lines.replace(b"\b", b"")
-    if lines.isascii() or _is_utf8(lines):
+    if lines.isascii():
+        return lines
+    lines = lines.replace(b"\n" + codecs.BOM_UTF8, b"\n").removeprefix(codecs.BOM_UTF8)  # `cat`
+    if _is_utf8(lines):
         return lines
     return b"".join(map(_as_utf8, lines.splitlines(keepends=True)))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from runwatch.logs.catalog import Catalog
+from runwatch.logs.containers import Unwrapper
 from runwatch.logs.decoding import tidy
 from runwatch.logs.format import Format
 from runwatch.logs.interpreter import Interpreter
@@ -18,7 +19,7 @@ from runwatch.model.records import Parsed, Record, Rows, Step
 
 MAX_LINE_BYTES = 1 << 18
 _FIRST_BLOCK_BYTES = 1 << 14  # small at first, so that a shape is learnt early
-_BLOCK_BYTES = MAX_LINE_BYTES
+_BLOCK_BYTES = 1 << 20
 _STEPS_WORTH_A_SHAPE = 24
 _LINE_END = re.compile(rb"[\r\n]")
 
@@ -27,6 +28,7 @@ class TextParser:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._interpreter = Interpreter()
+        self._unwrapper = Unwrapper(MAX_LINE_BYTES)
         self._shape: Shape | None = None
         self._unfinished = b""
         self._lines_read = 0
@@ -52,12 +54,14 @@ class TextParser:
             if end:
                 yield self._read_block(self._unfinished + piece[:end])
                 self._unfinished = b""
-            self._unfinished = (self._unfinished + piece[end:])[: MAX_LINE_BYTES + 1]
+            self._unfinished += piece[end:]
+            if len(self._unfinished) > MAX_LINE_BYTES:  # the mark spoils a number that is cut
+                self._unfinished = self._unfinished[:MAX_LINE_BYTES] + b"_"
             self._block_bytes = min(2 * self._block_bytes, _BLOCK_BYTES)
 
     def peek(self) -> Parsed:
         """What the unfinished last line holds if it is visibly complete. Nothing is consumed."""
-        block = b"\n" + tidy(self._unfinished) + b"\n"
+        block = b"\n" + tidy(copy.deepcopy(self._unwrapper).unwrap(self._unfinished + b"\n"))
         wanted = self._interpreter.wants_next_line or self._catalog.reads_every_line
         if not self._unfinished or not (wanted or self._catalog.find_needles(block)):
             return Parsed()
@@ -67,7 +71,7 @@ class TextParser:
         return _parsed(records)
 
     def _read_block(self, lines: bytes) -> Parsed:
-        block = b"\n" + tidy(lines)
+        block = b"\n" + tidy(self._unwrapper.unwrap(lines))
         shape = None if self._interpreter.wants_next_line else self._shape
         sieved = shape.sieve(block) if shape else None
         others = sieved.others if sieved else block
@@ -79,7 +83,8 @@ class TextParser:
         if careful_steps >= max(_STEPS_WORTH_A_SHAPE, len(others_before)):
             routine = self._interpreter.routine
             self._shape = Shape.learn(*routine) if routine else None
-        self._lines_read += others.count(b"\n") - 1 + len(others_before)
+        other_lines = sieved.other_lines if sieved else others.count(b"\n") - 1
+        self._lines_read += other_lines + len(others_before)
         self._redrawn = lines.endswith(b"\r")
         return parsed
 
@@ -87,11 +92,14 @@ class TextParser:
         numbers = self._lines_read + sieved.others_before + np.arange(1, len(sieved.texts) + 1)
         for text in sieved.texts[-2:]:
             self._interpreter.remember(shape.model.rule, split_speakers(text.decode(), 0)[0])
-        speaker = shape.model.line.speaker
-        rows = Rows(sieved.table, numbers, sieved.texts)
-        if speaker in parsed.rows:
-            rows = interleaved(rows, parsed.rows[speaker])
-        return Parsed({**parsed.rows, speaker: rows}, parsed.events)
+        spoken = dict(parsed.rows)
+        for speaker, own in sieved.speakers.items():
+            rows = Rows(sieved.table, numbers, sieved.texts)
+            if len(own) < len(rows):
+                texts = [sieved.texts[row] for row in own.tolist()]
+                rows = Rows(sieved.table.rows(own), numbers[own], texts)
+            spoken[speaker] = interleaved(rows, spoken[speaker]) if speaker in spoken else rows
+        return Parsed(spoken, parsed.events)
 
     def _read_lines(
         self, interpreter: Interpreter, block: bytes, bulk: list[int], unfinished: bool = False

@@ -12,10 +12,15 @@ MAX_METRICS = 512
 STEP_REACHED = -1  # stands for the step of the row before
 
 
+def lasting(speaker: Speaker) -> Speaker:
+    """A resume brings new process ids, and must continue the same curve."""
+    return speaker if speaker.pid is None else speaker._replace(pid=None)
+
+
 def rows_by_speaker(steps: Sequence[Step]) -> dict[Speaker, Rows]:
     spoken: defaultdict[Speaker, list[Step]] = defaultdict(list)
     for step in steps:
-        spoken[step.line.speaker].append(step)
+        spoken[lasting(step.line.speaker)].append(step)
     return {speaker: _rows(own) for speaker, own in spoken.items()}
 
 

@@ -20,6 +20,9 @@ class Speaker(NamedTuple):
     rank: int | None = None
     local_rank: int | None = None
     host: str | None = None
+    task: int | None = None  # of srun or mpirun: a rank, or a whole node if it runs a launcher
+    pid: int | None = None  # of a process that is the only one of its kind
+    worker: int | None = None  # the process id of one of many like Ray actors
 
 
 ANYONE = Speaker()

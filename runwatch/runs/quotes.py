@@ -21,10 +21,11 @@ class Quotes:
         wanted = _notable(rows)
         wanted[: max(0, _ALL_UP_TO_ROWS - len(self._kept))] = True
         trained = rows.table.columns.get("loss")
-        for row in np.flatnonzero(wanted).tolist():
-            step = int(rows.table.steps[row])
+        kept = np.flatnonzero(wanted)
+        places = kept.tolist(), rows.table.steps[kept].tolist(), rows.lines[kept].tolist()
+        for row, step, line in zip(*places, strict=True):
             if step not in self._kept or (trained and trained.present[row]):
-                self._kept[step] = (int(rows.lines[row]), rows.texts[row][:_MAX_CHARACTERS])
+                self._kept[step] = (line, rows.texts[row][:_MAX_CHARACTERS])
 
     def forget_from(self, step: int) -> None:
         self._kept = {earlier: kept for earlier, kept in self._kept.items() if earlier < step}

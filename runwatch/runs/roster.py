@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from runwatch.model.readings import LogId
 from runwatch.model.records import Speaker
 from runwatch.runs.jobs import Member
+from runwatch.runs.labels import Labels, node_of
 
 _NUMBER_IN_PATH = re.compile(
     r"(?:[^a-z]rank[-_]?|/worker_)(?P<rank>\d+)(?:\.[a-z]+)*$"
@@ -15,7 +16,16 @@ _NUMBER_IN_PATH = re.compile(
 
 
 class Roster:
-    def __init__(self, members: Sequence[Member], logs: Sequence[LogId]) -> None:
+    def __init__(
+        self,
+        members: Sequence[Member],
+        logs: Sequence[LogId],
+        speakers: Mapping[LogId, Collection[Speaker]] | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        """`speakers` are all who were heard in each log: one line can explain another's label."""
+        self._members = members
+        self._labels = {log: Labels(heard, world_size) for log, heard in (speakers or {}).items()}
         self._hosts = {m.process.rank: m.host for m in members}
         self._owners = {log: m.process.rank for m in members for log in m.process.own_logs}
         self._writers: defaultdict[LogId, list[Member]] = defaultdict(list)
@@ -32,13 +42,23 @@ class Roster:
             return speaker.rank
         if log in self._owners:
             return self._owners[log]
+        labels = self._labels.get(log)
+        if labels and (rank := labels.rank_of(speaker)) is not None:
+            return rank
         if speaker.local_rank is None:
             return None
-        processes = [writer.process for writer in self._writers.get(log, ())]
+        processes = [member.process for member in self._possible_writers(log, speaker)]
         ranks = {p.rank for p in processes if p.local_rank == speaker.local_rank}
         if len(ranks) == 1:
             return ranks.pop()
-        return speaker.local_rank if self._single_launcher else None
+        one_node = labels.one_node if labels else node_of(speaker) == (None, None)
+        return speaker.local_rank if self._single_launcher and one_node else None
+
+    def _possible_writers(self, log: LogId, speaker: Speaker) -> Sequence[Member]:
+        if speaker.host is not None:
+            return [member for member in self._members if member.host == speaker.host]
+        # srun gathers the lines of all nodes, also of those that are not watched.
+        return self._writers.get(log, ()) if speaker.task is None else ()
 
     def host_of(self, rank: int | None, log: LogId | None = None) -> str | None:
         if rank is not None and rank in self._hosts:

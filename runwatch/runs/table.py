@@ -35,8 +35,14 @@ class GrowingTable:
         self._make_rows_for(new.steps)
         store = self._store
         rows = self.steps.searchsorted(new.steps)
+        in_a_row = bool((np.diff(rows) == 1).all())
+        span = slice(rows[0], rows[-1] + 1)
         for name, column in new.columns.items():
             if not column.present.any() or not (own := self._column(name)):
+                continue
+            if in_a_row and overwrite:  # the usual case, and several times faster
+                np.copyto(own.values[span], column.values, where=column.present)
+                own.present[span] |= column.present
                 continue
             wanted = column.present if overwrite else column.present & ~own.present[rows]
             own.values[rows[wanted]] = column.values[wanted]
@@ -53,7 +59,7 @@ class GrowingTable:
         """Remove and return the rows from this step on."""
         kept = int(self.steps.searchsorted(step))
         removed = self.view().rows(np.arange(kept, self._length))
-        self._reallocate(np.arange(kept), kept)
+        self._reallocate(slice(kept), kept)
         self.revision += 1
         return removed
 
@@ -69,13 +75,13 @@ class GrowingTable:
             return
         start, stop = self._length, self._length + len(steps) - behind
         if stop > len(self._store):
-            self._reallocate(np.arange(start), stop)
+            self._reallocate(slice(start), stop)
         self._store.steps[start:stop] = steps[behind:]
         self._length = stop
 
-    def _reallocate(self, places: Ints, length: int) -> None:
+    def _reallocate(self, places: Ints | slice, length: int) -> None:
         """Move the first rows to these places in new arrays, leaving the old ones to old views."""
-        old, moved = self._store, slice(len(places))
+        old, moved = self._store, places if isinstance(places, slice) else slice(len(places))
         self._store = new = _blank(max(_FIRST_CAPACITY, 2 * length))
         self._length = length
         new.steps[places], new.times[places] = old.steps[moved], old.times[moved]
