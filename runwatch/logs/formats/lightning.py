@@ -1,0 +1,130 @@
+"""Lightning's bars count batches within an epoch, and show figures that the user has named."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from runwatch.logs.fields import NUMBER, to_float
+from runwatch.logs.format import Format
+from runwatch.logs.formats.counting import Carried, Epochs
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader
+from runwatch.model.records import ELAPSED, Line, Mark, Progress, Record, Step
+
+# The best name first. A bare `loss` beside another is Lightning 1's own running mean.
+_LOSSES = (
+    re.compile(r"(?:(?:reduced_)?train(?:ing)?[/_. -](?:total_)?loss|loss[/_]train)(?:_step)?"),
+    re.compile(r"(?:total_)?loss(?:_step)?"),
+)
+_EVAL_LOSS = re.compile(
+    r"(?:val(?:id(?:ation)?)?[/_. -](?:total_)?loss|loss[/_]val(?:id)?)(?:_epoch)?"
+)
+_WORD = rf"(?:[^\s:]{{1,80}}:|{NUMBER})"
+_WRAPPED = re.compile(rf" {{0,400}}{_WORD}(?: {_WORD}){{0,40}}(?:(?<=\.\d{{3}})|(?<=:)| {{1,400}})")
+_PAIR = re.compile(rf"(?<!\S)(?P<name>[^\s:]{{1,80}}): (?P<value>{NUMBER})(?!\S)")
+_LONGEST_ACCUMULATION = 64
+_DEFAULT_EPOCHS = 1000
+
+
+class LightningReader(Reader):
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._finished = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self._epochs = Epochs()
+        self._carried = Carried()
+        self._step: int | None = None
+        self._place: dict[str, float] = {}  # the step's epoch and time, by its first frame
+        self._postfix: str | None = None
+        self._recorded = ""
+        self._had_loss = False
+        self._open_name = ""  # Rich wrapped its line between this name and its number
+        self._closing = False
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        if hit.rule.kind == "step":
+            self.wants_next_line = hit.rule.name == "rich"
+            self._closing, self._finished = self._finished and self.wants_next_line, False
+            yield from self._frame(hit)
+            return
+        if hit.rule.kind == "start":
+            self._begin()
+        if hit.rule.kind in ("start", "finish"):
+            self._finished = hit.rule.kind == "finish"
+        yield from super().read(hit)
+
+    def read_next(self, line: Line) -> Iterator[Record]:
+        """Rich wraps the figures that do not fit beside its bar."""
+        self.wants_next_line = _WRAPPED.fullmatch(line.text) is not None
+        if self.wants_next_line:
+            text = f"{self._open_name} {line.text.strip()}"
+            self._open_name = _open_name(text)
+            values = {pair["name"]: to_float(pair["value"]) for pair in _PAIR.finditer(text)}
+            values.pop("v_num", None)
+            yield from self._record(line, math.nan, _named(values))
+
+    def _frame(self, hit: Hit) -> Iterator[Record]:
+        counters, values = hit.numbers()
+        count, length, postfix = counters["batch"], counters.get("batches"), hit.match["fields"]
+        repeated, self._postfix = postfix == self._postfix, postfix
+        epoch = int(values.pop("epoch", 0))
+        if not count:  # drawn between epochs, with the figures and even the name of the last
+            self.wants_next_line = False
+            news = self._carried.take_news(_named(values))
+            if news and self._step is not None:
+                yield Step(hit.line, self._step, news)
+            return
+        if "reduced_train_loss" in values:
+            length = None  # NeMo puts the length of the whole run there
+        step = self._epochs.step(epoch, count, length)
+        self._drop_unmeasured_loss(postfix, count, values)
+        clock = {ELAPSED: values.pop(ELAPSED)} if ELAPSED in values else {}
+        values = _named(values)
+        self._open_name = _open_name(postfix)
+        if step != self._step:
+            if self._step is None and count != counters.get("batches"):
+                self._carried.take_news(values)  # measured at some step that was not seen
+            self._epochs.run_clock_on(clock)
+            self._step, self._place, self._recorded = step, {"epoch": epoch, **clock}, ""
+            epochs = counters.get("epochs", -1) + 1  # Rich shows the last epoch's number
+            total = epochs * (length or 0) if epochs != _DEFAULT_EPOCHS else 0
+            yield Progress(hit.line, step, total or None)
+            if repeated and not self.wants_next_line:
+                return  # the count moves first, beside the figures of the batch before
+        yield from self._record(hit.line, hit.time, values)
+
+    def _record(self, line: Line, time: float, values: dict[str, float]) -> Iterator[Record]:
+        news = self._carried.take_news(values)
+        if values and str(values) != self._recorded:
+            self._recorded = str(values)
+            news |= values | self._place
+        if news:
+            yield Step(line, self._step, news, time)
+        if self._closing:  # Rich's only frame in a file follows the line that tells of the end
+            yield Mark(line, "finish")
+
+    def _drop_unmeasured_loss(self, postfix: str, count: int, values: dict[str, float]) -> None:
+        """Lightning 1 shows NaN until its first update, and always under manual optimisation."""
+        if not postfix.lstrip().startswith(("loss=nan", "loss: nan")):
+            self._had_loss |= "loss" in values
+        elif not self._had_loss:
+            others = any("loss" in name and math.isfinite(v) for name, v in values.items())
+            if others or count <= _LONGEST_ACCUMULATION:
+                values.pop("loss", None)
+
+
+def _named(values: dict[str, float]) -> dict[str, float]:
+    """With the training loss and the evaluation loss under their own names."""
+    named = dict(values)
+    for metric, spellings in (("loss", _LOSSES), ("eval_loss", (_EVAL_LOSS,))):
+        found = (name for each in spellings for name in values if each.fullmatch(name.lower()))
+        if name := next(found, None):
+            named[metric] = named.pop(name)
+    return named
+
+
+def _open_name(text: str) -> str:
+    last = text.rstrip().rpartition(" ")[2]
+    return last if last.endswith(":") else ""

@@ -1,0 +1,34 @@
+"""OpenRLHF's supervised trainers set a bar's figures before they move its count."""
+
+from collections.abc import Iterator
+
+from runwatch.logs.format import Format
+from runwatch.logs.formats.counting import Epochs
+from runwatch.logs.hit import Hit
+from runwatch.logs.reader import Reader
+from runwatch.model.records import Progress, Record, Step
+
+
+class OpenRlhfSftReader(Reader):
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._epochs = Epochs()
+        self._epochs_left = 0  # the outer bar leaves out those before a resume
+        self._step: int | None = None
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        counters, values = hit.numbers()
+        if hit.rule.name == "epochs":
+            self._epochs, self._epochs_left = Epochs(), counters["epochs"]
+        elif hit.rule.kind == "step":
+            count, length, epoch = counters["batch"], counters["batches"], int(values["epoch"])
+            step = self._epochs.step(epoch, count, length)
+            if self._epochs_left:
+                yield Progress(hit.line, total=(epoch + self._epochs_left) * length or None)
+                self._epochs_left = 0
+            if count and step != self._step and hit.match["fields"]:
+                self._epochs.run_clock_on(values)
+                yield Step(hit.line, step, values, hit.time)
+            self._step = step
+        else:
+            yield from super().read(hit)
