@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from runwatch.logs.catalog import Candidates, reader_for
 from runwatch.logs.format import Format, Rule
+from runwatch.logs.freeform.hit import FREEFORM, FreeformHit, record_starts
 from runwatch.logs.hit import Hit
 from runwatch.logs.reader import Reader
 from runwatch.logs.tracebacks import Tracebacks
@@ -42,22 +43,18 @@ class Interpreter:
         self, line: Line, candidates: Candidates, *, torn: bool = False, unfinished: bool = False
     ) -> list[Record]:
         """A `torn` line will never be completed; an `unfinished` one may yet be."""
-        records: list[Record] = []
-        heads = self._heads(line.text, candidates)
-        for index, head in enumerate(heads, 1):
-            followed = index < len(heads)
-            end = heads[index].match.start() if followed else len(line.text)
-            hit = Hit.read(head.rule, line, head.match, end)
-            if (followed or torn or unfinished) and not is_whole(hit, self._recent[head.rule]):
-                if unfinished and not followed:
-                    break
-                without_cut_field(hit)
-            alone = len(heads) == 1 and not (torn or candidates.errors)
-            records += self._read_hit(head.format, hit, alone)
+        read_heads = partial(self._read_heads, line, torn=torn, unfinished=unfinished)
+        heads = _heads(line.text, (pair for pair in candidates.rules if not pair[0].fallback))
+        records = read_heads(heads, plain=not candidates.errors)
+        continued = [reader for reader in self._readers.values() if reader.wants_next_line]
         if not heads and not torn:
-            for reader in self._readers.values():
-                if reader.wants_next_line:
-                    records += self._noted(reader.format, reader.read_next(line))
+            for reader in continued:
+                records += self._noted(reader.format, reader.read_next(line))
+        if not self._has_own_format and _leaves_figures_unread(heads, records):
+            spare = _heads(line.text, (pair for pair in candidates.rules if pair[0].fallback))
+            found = read_heads(spare, plain=not (heads or candidates.errors))
+            # A line that a format sets aside may still tell the fallback which epoch it is.
+            records += [] if any(head.rule.kind == "other" for head in heads) else found
         if not any(isinstance(record, Step) for record in records) or candidates.errors:
             known = (error.signature for error in candidates.errors if error.matches(line.text))
             if error := self._tracebacks.read(line, next(known, None)):
@@ -67,30 +64,30 @@ class Interpreter:
     def remember(self, rule: Rule, line: Line) -> None:
         """Take note of a line that was read in bulk, as a model of a whole record."""
         if match := rule.head.search(line.text):
-            self._recent[rule].append(Hit.read(rule, line, match, len(line.text)))
+            self._recent[rule].append(_hit(rule, line, match, len(line.text)))
 
-    def _heads(self, text: str, candidates: Candidates) -> list[_Head]:
-        """Where records begin. Of two rules that claim the same text, the earlier listed wins."""
-        heads: list[_Head] = []
-        for format, rule in candidates.rules:
-            if format.fallback and (
-                self._has_own_format or (heads and not heads[0].format.fallback)
-            ):
-                break
-            for match in rule.head.finditer(text):
-                if len(heads) == _MAX_RECORDS_A_LINE:
+    def _read_heads(
+        self, line: Line, heads: list[_Head], *, plain: bool, torn: bool, unfinished: bool
+    ) -> list[Record]:
+        """A `plain` line holds nothing besides these records."""
+        records: list[Record] = []
+        for index, head in enumerate(heads, 1):
+            followed = index < len(heads)
+            end = heads[index].match.start() if followed else len(line.text)
+            hit = _hit(head.rule, line, head.match, end)
+            if (followed or torn or unfinished) and not is_whole(hit, self._recent[head.rule]):
+                if unfinished and not followed:
                     break
-                start, end = match.span()
-                if all(end <= h.match.start() or h.match.end() <= start for h in heads):
-                    heads.append(_Head(match, format, rule))
-        return sorted(heads, key=lambda head: head.match.start())
+                without_cut_field(hit)
+            records += self._read_hit(head.format, hit, plain and len(heads) == 1 and not torn)
+        return records
 
     def _read_hit(self, format: Format, hit: Hit, alone: bool) -> list[Record]:
         reader = self._readers.get(format)
         if reader is None:
             reader = self._readers[format] = reader_for(format)
         records = self._noted(format, reader.read(hit))
-        if hit.whole:
+        if hit.whole and (records or not format.fallback):
             self._recent[hit.rule].append(hit)
         numbered = records and isinstance(records[-1], Step) and records[-1].step is not None
         if alone and numbered and hit.rule.kind == "step" and reader.is_routine(hit):
@@ -102,5 +99,35 @@ class Interpreter:
         for record in noted:
             if isinstance(record, Step | RankFigures | Settings):
                 self.formats[format.name] = format
-                self._has_own_format |= "loss" in record.values and not format.fallback
+                learns = "loss" in record.values or "reward" in record.values
+                self._has_own_format |= learns and not format.fallback
         return noted
+
+
+def _hit(rule: Rule, line: Line, match: re.Match[str], end: int) -> Hit:
+    return (FreeformHit if rule.name == FREEFORM else Hit).read(rule, line, match, end)
+
+
+def _heads(text: str, rules: Iterable[tuple[Format, Rule]]) -> list[_Head]:
+    """Where records begin. Of two rules that claim the same text, the earlier listed wins."""
+    heads: list[_Head] = []
+    for format, rule in rules:
+        for match in _matches(rule, text):
+            if len(heads) == _MAX_RECORDS_A_LINE:
+                break
+            start, end = match.span()
+            if all(end <= h.match.start() or h.match.end() <= start for h in heads):
+                heads.append(_Head(match, format, rule))
+    return sorted(heads, key=lambda head: head.match.start())
+
+
+def _matches(rule: Rule, text: str) -> Iterator[re.Match[str]]:
+    if rule.name == FREEFORM:
+        return filter(None, (rule.head.match(text, start) for start in record_starts(text)))
+    return rule.head.finditer(text)
+
+
+def _leaves_figures_unread(heads: list[_Head], records: list[Record]) -> bool:
+    """A format that only follows a progress bar leaves its postfix to the fallback."""
+    unread = all(head.rule.kind in ("progress", "other") for head in heads)
+    return unread and not any(isinstance(record, Step) for record in records)

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 
+from runwatch.logs.freeform.hit import FreeformHit
 from runwatch.logs.hit import Hit
 
 _PARTS = re.compile(r"[-+]?[\d,]*(?P<point>\.?)(?P<decimals>\d*)(?P<exponent>(?:[eE][-+]?\d+)?)")
 _FULL_PRECISION = 8
+_WHOLE_BAR = re.compile(r"\d \[[\d:]{4,10}<[^\[\]]{1,900}\]$")
 _CLOSERS = ("|", "]", "}", ")")
 
 
 def is_whole(hit: Hit, earlier: Sequence[Hit]) -> bool:
     """`earlier` holds the last whole records of the same rule."""
     text = hit.line.text[: hit.end].rstrip()
+    if isinstance(hit, FreeformHit):
+        return _is_whole_by_likeness(hit, text[hit.match.start() :], earlier)
     if hit.rule.style is None or "fields" in hit.match.re.groupindex:
         if hit.match.end() < hit.end or not _ends_in_number(hit) or hit.rule.ends_whole(text):
             return True
@@ -29,8 +33,29 @@ def is_whole(hit: Hit, earlier: Sequence[Hit]) -> bool:
 def without_cut_field(hit: Hit) -> None:
     """Drop the last number if nothing follows it, as its remaining digits may be lost."""
     hit.whole = False
-    if hit.fields and not _trailer(hit).strip("eE+-"):
+    if isinstance(hit, FreeformHit):
+        hit.drop_last_field()
+    elif hit.fields and not _trailer(hit).strip("eE+-"):
         hit.fields.pop()
+
+
+def _is_whole_by_likeness(hit: FreeformHit, text: str, earlier: Sequence[Hit]) -> bool:
+    """Where no format tells how a record ends."""
+    if not hit.fields:
+        return False
+    if text.endswith("}") and text.count("{") == text.count("}"):
+        return hit.count is not None or bool(earlier)
+    if _WHOLE_BAR.search(text[-1000:]):
+        return True
+    alike = [other for other in earlier if _names(other) == _names(hit)]
+    if _trailer(hit) not in map(_trailer, alike):
+        return False
+    # Only what follows an integer shows that it has all its digits.
+    return (bool(_trailer(hit)) or _form(hit) != (0, 0)) and _last_number_is_whole(hit, alike)
+
+
+def _names(hit: Hit) -> list[str]:
+    return [field.name for field in hit.fields]
 
 
 def _ends_in_number(hit: Hit) -> bool:

@@ -1,0 +1,158 @@
+"""Home-made logs. A record needs a loss and a counter, and must look like the records before it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from runwatch.logs.format import Format
+from runwatch.logs.freeform.counting import Counting
+from runwatch.logs.freeform.hit import FreeformHit, Style
+from runwatch.logs.freeform.words import BATCH_COUNTS, Loss, is_evaluation
+from runwatch.logs.hit import MAX_COUNT, Hit
+from runwatch.logs.reader import Reader
+from runwatch.model.records import Progress, Record, Step
+
+# After this many lines a style is trusted for good. Its later lines may be read in bulk, unseen
+# by this reader, so nothing here may depend on them.
+_SETTLED = 16
+_MAX_STYLES = 64
+_CODE = re.compile(
+    r"""^\s{0,80}(?:(?:def|for|if|elif|while|return|assert|raise) |# |>>> |File ")"""
+    r"""|\w\((?:f?["']|\w{1,40}=)|\w(?:Error|Exception|Warning)\b|\s--[a-z]"""
+)
+_ASIDE = re.compile(
+    r"(?i)(?<![\w./-])(?:sav(?:e|ed|ing)|load(?:ed|ing)|resum\w{1,3}|restor\w{1,3}|checkpoint|best"
+    r"|early|args|arguments|config\w{0,7}|hparams|hyper\w{0,10}|options|settings)"
+    r"(?![\w./-]|[:= ]{1,3}\d)|保存|加载|最佳"
+)
+_SETTING = re.compile(r"(?i)(?:epochs|seed|decay|size|warmup\w*|_interval|_every|workers)$")
+_HEADING = re.compile(
+    r"(?i)(?:^|[^\w\s] {0,4}|(?:start\w{0,3}|train\w{0,3}|INFO) )(?:epoch|第)\W{0,4}$"
+)
+
+
+class GenericReader(Reader):
+    def __init__(self, format: Format) -> None:
+        super().__init__(format)
+        self._leader: Style | None = None  # the style of the log's step lines
+        self._seen: Counter[Style] = Counter()
+        self._trusted: set[Style] = set()
+        self._countings: dict[Style, Counting] = {}
+        self._heading: tuple[int, int | None] | None = None  # "Epoch 2/9" on a line of its own
+        self._headed: set[Style] = set()  # the styles whose epoch comes from a heading
+        self._early_step = 0  # a step that the run has certainly reached
+
+    def read(self, hit: Hit) -> Iterator[Record]:
+        if not isinstance(hit, FreeformHit) or not hit.fields or _is_aside(hit):
+            return
+        counters, values = hit.numbers()
+        if not 0 <= values.get("epoch", 0) < 1e9:
+            return
+        style = hit.style
+        if style and self._admits(hit, style, values):
+            yield from self._step(hit, style, counters, values)
+        elif "eval_loss" in values:
+            step = self._evaluated_step(hit, counters, values)
+            if self._leader or step is not None:
+                figures = {name: value for name, value in values.items() if is_evaluation(name)}
+                yield Step(hit.line, step, figures, hit.time)
+        elif style is None and hit.count is None and _is_heading(hit, values):
+            self._heading = int(values["epoch"]), counters.get("epochs")
+
+    def is_routine(self, hit: Hit) -> bool:
+        if not isinstance(hit, FreeformHit) or hit.style not in self._trusted:
+            return False
+        counting = self._countings.get(hit.style)
+        return (
+            counting is not None and counting.per_epoch is False and hit.style not in self._headed
+        )
+
+    def _admits(self, hit: FreeformHit, style: Style, values: dict[str, float]) -> bool:
+        if style in self._trusted:
+            return True
+        if style not in self._seen:
+            if len(self._seen) >= _MAX_STYLES or not self._may_begin(hit, style, values):
+                return False
+            if self._heading and not style.has_epoch:
+                self._headed.add(style)
+        self._seen[style] += 1
+        leader = self._leader or style
+        rivals = (
+            self._seen[style] >= min(self._seen[leader], _SETTLED) and "eval_loss" not in values
+        )
+        if style != leader and (_grade(style), rivals) <= (_grade(leader), False):
+            return False
+        self._leader = style
+        if self._seen[style] >= _SETTLED:
+            self._trusted.add(style)
+        return True
+
+    def _may_begin(self, hit: FreeformHit, style: Style, values: dict[str, float]) -> bool:
+        """Whether this can be the first line of its style, and is no list of settings."""
+        if not (style.count or style.has_epoch or self._heading) or hit.loss is None:
+            return False
+        if not style.count and not values.get("epoch", 0.0).is_integer():
+            return False
+        printed = hit.line.text[slice(*hit.loss.span)]
+        if printed.isdigit() or (hit.loss.number == 0 and len(printed) <= len("0.0")):
+            return False
+        doubts = sum(bool(_SETTING.search(field.name)) for field in hit.fields)
+        doubts += style.count in ("steps", "iters", "iterations")
+        return doubts < (1 if style.loss is Loss.PART else 3)
+
+    def _step(
+        self, hit: FreeformHit, style: Style, counters: dict[str, int], values: dict[str, float]
+    ) -> Iterator[Record]:
+        epoch, epochs = None, counters.get("epochs")
+        if style.has_epoch:
+            epoch = int(values["epoch"])
+        elif style in self._headed and self._heading:
+            epoch, epochs = self._heading
+            values["epoch"] = epoch
+        step, total = epoch, epochs
+        if style.count:
+            if "step" not in counters:
+                return
+            counting = self._countings.get(style) or Counting(style.count, epoch is not None)
+            self._countings[style] = counting
+            step = counting.step(epoch, counters["step"], counters.get("total"))
+            total = counting.total(epochs, counters.get("total"))
+        if step is None or step >= MAX_COUNT:
+            return
+        if style not in self._trusted:
+            self._early_step = step
+        if total and step <= total < MAX_COUNT:
+            yield Progress(hit.line, None, total)
+        yield Step(hit.line, step, values, hit.time)
+
+    def _evaluated_step(
+        self, hit: FreeformHit, counters: dict[str, int], values: dict[str, float]
+    ) -> int | None:
+        """None for the step reached, where the line has no count or counts its own batches."""
+        leader, step = self._leader, counters.get("step")
+        if leader and not leader.count:
+            return int(values["epoch"]) if "epoch" in values else None
+        if step is None or hit.count in BATCH_COUNTS or (hit.evaluating and "total" in counters):
+            return None
+        if leader is None:
+            return None if hit.evaluating and step else step
+        counting = self._countings.get(leader)
+        return step if counting and not counting.per_epoch and step >= self._early_step else None
+
+
+def _grade(style: Style) -> tuple[bool, bool]:
+    """Steps go before epochs, and the loss itself before its mean or its parts."""
+    return style.count is not None, style.loss > Loss.MEAN
+
+
+def _is_aside(hit: FreeformHit) -> bool:
+    """Source code, an error, a list of settings, or a remark on a checkpoint."""
+    text = hit.line.text
+    first_loss = hit.loss or hit.fields[-1]
+    words = text[hit.match.start() : first_loss.span[0]]
+    return bool(_CODE.search(words) or _ASIDE.search(words.partition("{")[0]))
+
+
+def _is_heading(hit: FreeformHit, values: dict[str, float]) -> bool:
+    before = hit.line.text[: hit.fields[0].span[0]]
+    return "epoch" in values and len(values) <= 3 and _HEADING.search(before[-40:]) is not None

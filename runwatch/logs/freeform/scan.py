@@ -1,0 +1,142 @@
+"""Find every named number in a line, whatever its punctuation."""
+
+import re
+from collections.abc import Iterator
+
+from runwatch.logs.fields import NUMBER, Field, to_float, to_seconds
+from runwatch.logs.freeform.words import EVALUATION, QUALIFIERS, TRAINING, is_known, key
+from runwatch.model.records import ELAPSED
+
+# Names for the counts that a line gives without one.
+OUT_OF, BARE, BAR = "/", "n", "bar"
+
+_MAX_FIELDS = 600
+_HALF_WIDTH = str.maketrans("\uff1a\uff0c\uff1b\uff1d\uff08\uff09\uff0f\uff5c\uff05【】、。\u3000\t", ":,;=()/|%[],,  ")  # fmt: skip
+_HAN = r"[\u4e00-\u9fff]"
+_WRAPPER = r"(?:(?:[\w.]{0,12}[tT]ensor|array|np\.\w{1,9})\(\[{0,2}|\[ {0,8})?"
+# A number with more text stuck to it may have been torn, so it is no number.
+_END = r"(?=[\s,;|)\]}('\"]|$|\.{1,3}(?:\s|$)|:(?!\d))(?!,\d{3})"
+_TEXT = re.compile(
+    r"\|\s{0,9}(?P<frame>\d{1,12})/(?P<frames>\d{1,12}) \[(?P<clock>[\d:]{4,10})<[^,\]]{1,16},"
+    r"[^,\]]{1,24}"
+    r"|第 ?(?P<nth>\d{1,12})(?:/(?P<nths>\d{1,12}))? ?[个次]?(?P<what>轮|步|批|迭代|(?i:epoch))"
+    r"|\[ {0,8}(?P<outer>\d{1,6})(?:, {1,8}(?P<inner>\d{1,9})\](?= loss)"
+    r"|(?:/(?P<outers>\d{1,6}))?\](?= ?\[ {0,8}\d{1,12}/))"
+    r"|(?<![\w@])(?P<counter>(?i:(?:[a-z]{1,10}[_/])?(?:epoch|ep|step|iter(?:ation)?|it|batch)"
+    rf"(?:e?s|_idx|_id|_num)?)|轮次|步数|迭代|批次)[ :=#]{{0,12}}(?:[\[(] {{0,8}})?"
+    r"(?P<count>\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:(?: {0,8}/| of) {0,8}(?P<of>\d[\d,]{0,14}\d|\d))?"
+    rf"(?:{_END}|(?=\[))"
+    rf"|(?<![\w@])(?:(?P<han>{_HAN}{{1,12}}[A-Za-z]{{0,8}}) {{0,4}}[:=]?"
+    r"|(?P<name>[A-Za-z_][\w/@.-]{0,78}(?:\(\w{1,9}\))?)(?: {0,4}(?P<sign>[:=])|(?: is)? ))"
+    rf" {{0,16}}{_WRAPPER}(?P<value>{NUMBER})"
+    rf"(?:(?: ?(?P<unit>%|ms|s|sec|min|[MG]i?B)|(?P<suffix>[kKMGBhm]|m?s/[a-z]{{2,5}})))?{_END}"
+    r"|(?<![\w/.:-])(?P<done>\d{1,12}) ?/ {0,8}(?P<all>\d{1,12})(?=[\s\]),|]|: )"
+    r"|(?<![\w/.:-])(?P<rate>\d[\d,]{0,14}(?:\.\d{1,20})?) ?(?P<per>[a-z]{1,7}/[a-z]{1,5})\b"
+    r"(?! {0,9}[:=]? {0,9}\d)"
+)
+_DICT_START = re.compile(r"""\{\s{0,4}['"]""")
+_STRING = r"""(?:"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)"""
+_DICT = re.compile(
+    r"""(?P<quote>['"])(?P<name>[^'"]{1,120})(?P=quote) ?: {0,4}"""
+    rf"""(?:(?P<opens>\{{)|['"]?{_WRAPPER}(?P<value>{NUMBER})(?=[,}})\]'"]|\s|$)['"]?"""
+    rf"|(?P<text>{_STRING}))?|{_STRING}|(?P<brace>[{{}}])"
+)
+_LABEL = re.compile(
+    rf"(?i)(?<![\w./=-])(?:({'|'.join(EVALUATION)})|{'|'.join(TRAINING)})(?![\w/=-]|\.\w)|(验证|测试|评估)"
+)
+_LAST_WORDS = re.compile(r"(?:(?<![\w./-])[A-Za-z][A-Za-z_-]{0,19} ){1,3}$")
+_SEPARATORS = " ,;|-()[]:"
+_PHASE_KEYS = ("split", "mode", "phase", "stage", "type", "event", "kind", "tag", "set")
+
+Found = tuple[Field, bool]  # and whether a label before it says that it is from an evaluation
+
+
+def scan(text: str, start: int, end: int) -> list[Found]:
+    if not text.isascii() or "\t" in text:
+        text = text.translate(_HALF_WIDTH)
+    opening = _DICT_START.search(text, start, end)
+    found = list(_in_text(text, start, opening.start() if opening else end))
+    if opening:
+        found += _in_dict(text, opening.start(), end, _phase(text[start : opening.start()], False))
+    return found[:_MAX_FIELDS]
+
+
+def _field(name: str, match: re.Match[str], group: str, unit: str | None = None) -> Field:
+    return Field(name, to_float(match[group]), unit, match.span(group))
+
+
+def _phase(words: str, evaluating: bool) -> bool:
+    for label in _LABEL.finditer(words):
+        evaluating = label.lastindex is not None
+    return evaluating
+
+
+def _in_text(text: str, start: int, end: int) -> Iterator[Found]:
+    evaluating, position = False, start
+    for match in _TEXT.finditer(text, start, end):
+        gap, first = text[position : match.start()], position == start
+        position = match.end()
+        if not match["value"]:
+            evaluating = _phase(gap + (match["counter"] or "").replace("_", " "), evaluating)
+            yield from ((field, evaluating) for field in _counts(match, gap))
+            continue
+        name, gap = _whole_name(match["han"] or match["name"], gap, first)
+        labels = name.lower() in EVALUATION + TRAINING  # "Eval 3 at step 400"
+        evaluating = _phase(gap + name if labels else gap, evaluating)
+        in_prose = not (match["sign"] or match["han"]) and (first or gap.strip(_SEPARATORS))
+        if not (labels or name.endswith(".py") or (in_prose and not is_known(name))):
+            yield _field(name, match, "value", match["unit"] or match["suffix"]), evaluating
+
+
+def _whole_name(last: str, gap: str, first: bool) -> tuple[str, str]:
+    """A name may have several words. Returns it, and what remains of the text before it."""
+    before = _LAST_WORDS.search(gap, max(0, len(gap) - 64))
+    if not before:
+        return last, gap
+    words = before[0].split()
+    if not first and not gap[: before.start()].strip(_SEPARATORS):
+        return " ".join([*words, last]), gap[: before.start()]
+    name = last
+    while words and (words[-1].lower() in QUALIFIERS or is_known(f"{words[-1]} {name}", True)):
+        name = f"{words.pop()} {name}"
+    return name, gap[: len(gap) - len(name) + len(last)]
+
+
+def _counts(match: re.Match[str], gap: str) -> Iterator[Field]:
+    name = match["counter"] or match["what"]
+    qualifier = gap[-12:].lower().split()[-1:]
+    if match["counter"] and gap.endswith(" ") and qualifier and qualifier[0] in _COUNTED:
+        name = f"{qualifier[0]} {name}"
+    for group, label in _COUNT_GROUPS.items():
+        if match[group]:
+            yield _field(label or name, match, group)
+    if match["rate"]:
+        yield _field(match["per"], match, "rate")
+    if match["clock"] and (seconds := to_seconds(match["clock"])) is not None:
+        yield Field(ELAPSED, seconds, None, match.span("clock"))
+
+
+_COUNTED = ("global", "total", "best", "max", "warmup", "per")
+_COUNT_GROUPS = {
+    "count": "", "of": OUT_OF, "nth": "", "nths": OUT_OF, "frame": BAR, "frames": OUT_OF,
+    "outer": "epoch", "outers": OUT_OF, "inner": "batch", "done": BARE, "all": OUT_OF,
+}
+
+
+def _in_dict(text: str, start: int, end: int, evaluating: bool) -> list[Found]:
+    fields: list[Field] = []
+    path: list[str] = []
+    for match in _DICT.finditer(text, start, end):
+        if match["brace"] == "}":
+            del path[-1:]
+        elif match["brace"] or match["opens"]:
+            path.append(match["name"] or "")
+        elif match["value"]:
+            name = "/".join([*filter(None, path[:4]), match["name"]])
+            fields.append(_field(name, match, "value"))
+        elif match["text"] and key(match["name"]) in _PHASE_KEYS:
+            evaluating = _phase(match["text"].replace("_", " "), evaluating)
+        elif match["text"] and key(match["name"]) in ("elapsed_time", "elapsed"):
+            if (seconds := to_seconds(match["text"].strip("'\""))) is not None:
+                fields.append(Field(ELAPSED, seconds, None, match.span("text")))
+    return [(field, evaluating) for field in fields]

@@ -1,0 +1,137 @@
+"""Home-made logs."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runwatch.logs.shape import Shape
+from tests.support.scene import megatron_log, read_log, rows
+
+
+def series(text, metric="loss"):
+    table = rows(read_log(text + "\n"))
+    return {step: float(row[metric]) for step, row in table.items() if metric in row}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step=7 loss=0.25",
+        "Step: 7, Loss: 0.25.",
+        "step = 7, loss = 2.5e-01 (0.3 sec)",
+        "| step 7 | ms/batch 20.5 | loss  0.25 | ppl 1.28",
+        "[Iter 7/90] train_loss: 0.25 - val_loss: 0.5",
+        "Iteration 7 of 90, the loss is 0.25",
+        "global step 7, batch 3, running loss 0.5, batch loss 0.25",
+        "step 7 aux_loss 0.01 total loss 0.25",
+        "step 7: loss tensor(0.2500, device='cuda:0', grad_fn=<NllLossBackward0>)",
+        "Epoch: [0][  7/500]\tTime 0.2 (0.3)\tLoss 0.25 (0.5)",
+        "Train Epoch: 1 [7/600 (1%)]\tLoss: 0.250000",
+        "[1,     7] loss: 0.250",
+        "Epoch 7/9 - Train: loss 0.25 acc 0.9 | Val: loss 0.5 acc 0.8",
+        "step 7: {'loss': np.float32(0.25), 'note': 'step 9 loss 3.5'}",
+        '{"metrics": {"train/loss": 0.25, "eval/loss": 0.5}, "global_step": 7}',
+        "fitting:   7%|▋    | 7/100 [00:03<00:40,  2.31it/s, acc=0.5, loss=0.25]",
+        "步数\uff1a7\uff0c损失\uff1a0.25",
+        "迭代 7 损失0.25",
+    ],
+)
+def test_the_step_and_the_loss_are_found_however_they_are_written(line):
+    assert series(line) == {7: 0.25}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'print(f"step {step} loss {loss:.4f}")',
+        '    log.info("step 10 loss 0.5")',
+        "step = 0; loss = 0.0",
+        "Namespace(iter=100, loss=0.5, lr=0.1)",
+        "config: {'steps': 1000, 'aux_loss': 0.01}",
+        "steps=500 loss_weight=0.5 loss_scale=128.0",
+        "FloatingPointError: step 12 loss nan",
+        "Loaded checkpoint from epoch 3, step 300, loss 0.52",
+        "iteration 3: packet loss 2.5%",
+        "step 2 time cost 0.35",
+        "Test: [3/40] Loss 0.52",
+        "loss: 0.52",
+    ],
+)
+def test_other_talk_of_a_loss_makes_no_step(line):
+    assert series(f"{line}\nstep 5000 loss 1.5") == {5000: 1.5}
+
+
+@pytest.mark.parametrize(
+    ("form", "epochs", "counts", "expected"),
+    [
+        ("epoch {} batch {}/30", (1, 2), (10, 20), [10, 20, 40, 50]),
+        ("epoch {} batch {}/30", (0, 1), (0, 20), [0, 20, 30, 50]),
+        ("epoch {} batch {}/30", (3, 4), (10, 20), [70, 80, 100, 110]),
+        ("epoch {} step {}", (1, 2), (10, 20), [10, 20, 30, 40]),
+        ("epoch {} step {}", (0, 1), (0, 10), [0, 10, 20, 30]),
+    ],
+)
+def test_a_count_that_starts_again_each_epoch_runs_on(form, epochs, counts, expected):
+    lines = (f"{form.format(epoch, count)} loss 0.5" for epoch in epochs for count in counts)
+    assert list(series("\n".join(lines))) == expected
+
+
+def test_an_epoch_on_a_line_of_its_own_places_the_lines_below_it():
+    text = "".join(f"Epoch {n}/4\n---\ntrain Loss: 0.{n} \nval Loss: 1.{n}\n" for n in (1, 2))
+    assert series(text) == {1: 0.1, 2: 0.2}
+    assert series(text, "eval_loss") == {1: 1.1, 2: 1.2}
+
+
+def test_summaries_and_evaluations_leave_the_training_loss_alone():
+    text = (
+        "step 10 loss 2.5\nstep 20 loss 2.25\nstep 20 mean loss 2.4\n"
+        'Validation: step 1/2 loss 3.5\n{"split": "val", "step": 20, "loss": 3.25}'
+    )
+    assert series(text) == {10: 2.5, 20: 2.25}
+    assert series(text, "eval_loss") == {20: 3.25}
+
+
+def test_it_stands_down_where_a_format_of_its_own_gives_the_loss():
+    assert list(series(megatron_log([2.5, 2.4]) + "step 77 loss 0.5")) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "step={} loss={} lr=1.25e-04",
+        "[2026-02-03 08:00:05] Step {}, lr 1.25e-04, loss {}",
+        "| step {} | loss {} | lr 1.25e-04 |",
+        '{{"step": {}, "loss": {}, "lr": 1.25e-04}}',
+    ],
+)
+def test_torn_and_unfinished_lines_never_give_a_wrong_number(form):
+    truth = {110: 2.125, 120: 2.375, 130: 2.625, 140: 2.875}
+    *earlier, torn, whole = (form.format(*pair) for pair in truth.items())
+    start = "\n".join(earlier) + "\n"
+    for cut in range(1, len(torn)):
+        for text in (f"{torn[:cut]}{whole}\n{torn[cut:]}\n", torn[:cut]):
+            for step, row in rows(read_log(start + text)).items():
+                assert float(row.get("loss", truth[step])) == truth[step], text
+                assert float(row.get("lr", 1.25e-4)) == 1.25e-4, text
+    assert read_log(start + torn).step == 130
+
+
+@settings(max_examples=3)
+@given(st.integers(0, 99))
+def test_reading_in_bulk_gives_what_reading_line_by_line_gives(seed):
+    chance = random.Random(seed)
+    text = "".join(
+        f"epoch {step // 90} step {step} loss {chance.random():.4f} acc {chance.random():.2f}\n"
+        + (f"step {step} val loss 0.5\nepoch {step // 90} mean loss 0.7\n" * (step % 45 == 0))
+        for step in range(1, 900)
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        sieved = []
+        sieve = Shape.sieve
+        patch.setattr(Shape, "sieve", lambda *a: sieved.append(sieve(*a)) or sieved[-1])
+        fast = read_log(text)
+        assert sum(len(part.texts) for part in sieved if part) > 300
+        patch.setattr(Shape, "learn", lambda hit, reader: None)
+        assert rows(fast) == rows(read_log(text))
