@@ -45,7 +45,7 @@ class TrainerBar:
         self._inner: Frame | None = None
         self._wipe: Line | None = None
         self._record_in_wipe = False
-        self._evaluating = False
+        self.evaluating = False
         self._closing = False  # an evaluation's bar wipes itself as it ends
         self._evaluated_s = 0.0
 
@@ -54,9 +54,8 @@ class TrainerBar:
         return self._wipe is not None
 
     def wipe(self, line: Line) -> None:
-        last = max((frame.line.number for frame in (self.outer, self._inner) if frame), default=-9)
         # Some launchers turn each carriage return into a newline.
-        if self.outer and not self._wipe and (line.redrawn or line.number - last <= 1):
+        if self.outer and not self._wipe and (line.redrawn or not self.outer.line.redrawn):
             self._wipe = line
 
     def note_record(self) -> None:
@@ -64,21 +63,21 @@ class TrainerBar:
 
     def draw(self, frame: Frame) -> Pause | None:
         if not self._is_outer(frame):
-            if not frame.continues(self._inner) or not (self._closing or self._evaluating):
-                self._evaluating, self._closing = True, False
+            if not frame.continues(self._inner) or not (self._closing or self.evaluating):
+                self.evaluating, self._closing = True, False
             self._inner = frame
             return None
         before = self.outer if frame.continues(self.outer) else None
         if not before and not frame.continues(self.training):
-            self._evaluated_s, self._evaluating = 0.0, False
+            self._evaluated_s, self.evaluating = 0.0, False
         paused = self._wipe is not None and self._held_a_record(self._wipe, frame)
-        evaluated = paused and self._evaluating
+        evaluated = paused and self.evaluating
         if evaluated and before and before.step == frame.step:
             self._evaluated_s += frame.elapsed - before.elapsed
         if paused or frame.total == self.announced_total or frame.continues(self.training):
             self.training = frame
         self.outer, self._wipe, self._closing = frame, None, evaluated
-        self._record_in_wipe = self._evaluating = False
+        self._record_in_wipe = self.evaluating = False
         self._inner = self._inner if evaluated else None
         return Pause(frame.step, frame.elapsed - self._evaluated_s, evaluated) if paused else None
 
@@ -95,4 +94,4 @@ class TrainerBar:
         if self._record_in_wipe or self._closing:
             return self._record_in_wipe
         other_text = wipe.redrawn and redraw.line.number > wipe.number
-        return self._evaluating or not other_text
+        return self.evaluating or not other_text

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 from runwatch.logs.formats.trainer_bar import Pause
@@ -39,9 +40,12 @@ class StepFinder:
             pauses.popleft()
         if pauses and pauses[0].step < self.step:
             self.begin()
+        while self._epoch is None and (
+            self._first_is_irregular() or (pauses and pauses[0].evaluating)
+        ):
+            pauses.popleft()
         if pauses and (span := self._span(epoch)):
-            slack = 1 + 0.02 * (span[1] - self.step)
-            low, high = span[0] - slack, span[1] + slack
+            low = span[0] - 1 - 0.02 * (span[1] - self.step)  # an epoch may end on a short batch
             if more_to_come or pauses[-1].step >= low:
                 while pauses and (pauses[0].evaluating or pauses[0].step < low):
                     pauses.popleft()
@@ -67,6 +71,16 @@ class StepFinder:
     def evaluation_step(self, epoch: Epoch | None) -> int:
         span = self._span(epoch) if self.steps_per_epoch or self._interval > 1 else None
         return self.step if span is None or span[0] <= self.step else _roundest(*span)
+
+    def _first_is_irregular(self) -> bool:
+        """Records come at step 1 and at multiples of an interval, which later pauses show."""
+        steps = [*islice((pause.step for pause in self.pauses if not pause.evaluating), 4)]
+        if len(steps) < 4:
+            return False
+        first, second, third, fourth = steps
+        interval = third - second
+        regular = interval > 0 and fourth - third == interval and second % interval == 0
+        return regular and first != 1 and first % interval != 0
 
     def _span(self, epoch: Epoch | None) -> tuple[float, float] | None:
         """The lowest and the highest step that the epoch may stand for."""

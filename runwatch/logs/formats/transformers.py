@@ -10,10 +10,10 @@ from runwatch.logs.formats.trainer_bar import Frame, Pause, TrainerBar
 from runwatch.logs.formats.trainer_steps import Epoch, StepFinder
 from runwatch.logs.hit import MAX_COUNT, Hit
 from runwatch.logs.reader import Reader, as_evaluation
-from runwatch.model.records import ELAPSED, Line, Progress, Record, Settings, Step
+from runwatch.model.records import ELAPSED, Line, Mark, Progress, Record, Settings, Step
 
 _REMEMBERED_RECORDS = 256
-_MAX_EPOCH = 1e6
+_MAX_EPOCH = 1e9
 
 
 class _Entry(NamedTuple):
@@ -63,16 +63,19 @@ class TransformersReader(Reader):
             self._steps.begin(counters["step"])
         if total := counters.get("total"):
             self._bar.announced_total = total
-            self._steps.steps_per_epoch = _steps_per_epoch(self._plan, total)
             yield Progress(hit.line, None, total)
-        self._plan.update(values)
+        self._plan = values | self._plan  # an evaluation tells its own number of examples
+        if total := self._bar.announced_total:
+            self._steps.steps_per_epoch = _steps_per_epoch(self._plan, total)
 
     def _read_frame(self, hit: Hit) -> Iterator[Record]:
         counters, values = hit.numbers()
         frame = Frame(counters["step"], counters["total"], values.get(ELAPSED, 0), hit.line)
-        before = self._bar.training
+        before, was_evaluating = self._bar.training, self._bar.evaluating
         pause = self._bar.draw(frame)
         if frame is not self._bar.training:
+            if before and self._bar.evaluating and not was_evaluating:
+                yield Mark(hit.line, "evaluation")
             return
         if before and not frame.continues(before):
             self._finished = False
@@ -111,16 +114,17 @@ class TransformersReader(Reader):
     def _frame_above(self, entry: _Entry) -> Pause | None:
         """For a log whose wipes were filtered out."""
         frame = self._bar.outer
-        if frame and _is_just_above(frame.line, entry.hit.line):
-            if self._steps.allows(frame.step, entry.epoch):
-                return Pause(frame.step, frame.elapsed)
-        return None
+        if frame is None or not _is_just_above(frame.line, entry.hit.line):
+            return None
+        fits = self._steps.allows(frame.step, entry.epoch)
+        return Pause(frame.step, frame.elapsed) if fits else None
 
     def _place(self, entry: _Entry, pause: Pause | None) -> Iterator[Record]:
         hit, values, epoch = entry
         if hit.rule.kind == "eval":
             step = pause.step if pause else self._steps.evaluation_step(epoch)
-            yield Step(hit.line, step, as_evaluation(values))
+            if step < MAX_COUNT:
+                yield Step(hit.line, step, as_evaluation(values))
             return
         step = pause.step if pause else self._steps.training_step(epoch)
         if step >= MAX_COUNT:
@@ -147,7 +151,7 @@ def _is_just_above(frame: Line, record: Line) -> bool:
 
 def _epoch(hit: Hit, values: dict[str, float]) -> Epoch | None:
     epoch = values.get("epoch", -1)
-    if not 0 <= epoch < _MAX_EPOCH:
+    if epoch != 0 and not 1 / _MAX_EPOCH < epoch < _MAX_EPOCH:
         return None
     four_digits = "'epoch': '" in hit.match["fields"]  # version 5; version 4 has two decimals
     if four_digits and epoch:
