@@ -83,7 +83,7 @@ def test_reading_in_bulk_gives_what_reading_line_by_line_gives(line, monkeypatch
 @pytest.mark.parametrize(
     ("example", "step", "metric"),
     [
-        ("mindformers-3", 13, "grad_norm"),
+        ("mindformers-4", 13, "grad_norm"),
         ("internevo-1", 0, "loss/cn"),
         ("internevo-1", 0, "tgs/last_tgs_10"),
         ("maxtext-1", 10, "lm_loss"),
@@ -144,6 +144,13 @@ def test_maxtexts_first_two_times_raise_nothing():
     )
     run = read_log("".join(lines))
     assert (run.step, run.findings) == (81, ())
+    assert [rows(run)[step].get("step_time_s") for step in range(3)] == ["50", None, "6"]
+    assert "tflops_per_device" not in rows(run)[1]
+
+
+def test_no_samples_a_second_are_derived_while_maxtexts_batch_may_be_growing():
+    log = "Config param enable_rampup_batch_size: True\n" + EXAMPLES["maxtext-1"]
+    assert "samples_per_s" not in rows(read_log(log))[10]
 
 
 def test_the_slow_first_batch_of_a_timm_epoch_raises_nothing():
