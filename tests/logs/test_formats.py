@@ -34,3 +34,50 @@ def test_a_zero_loss_that_megatron_hides_is_not_taken_for_nan():
 def test_a_step_glued_to_another_is_read_too():
     glued = megatron(1, 3.0).rstrip("\n") + megatron(2, 2.0)
     assert [row["loss"] for row in rows(read_log(glued)).values()] == ["3", "2"]
+
+
+def example(name, number=0):
+    return next(f for f in CATALOG.formats if f.name == name).examples[number].text
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["torchtitan", "verl", "verl-sft", "llmc", "nanochat", "modded-nanogpt", "olmo", "composer"],
+)
+def test_a_log_that_ends_anywhere_gives_no_cut_number(name):
+    text = example(name)
+    whole = rows(read_log(text))
+    for length in (at for at in range(8, len(text)) if text[at].isdigit()):
+        for step, row in rows(read_log(text[:length])).items():
+            assert row.items() <= whole[step].items(), text[:length]
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "metric"),
+    [("torchtitan", 1, "mfu"), ("nanogpt", 0, "mfu"), ("llmc", 1, "mfu"), ("nanochat", 100, "lr")],
+)
+def test_a_placeholder_is_no_value(name, step, metric):
+    assert metric not in rows(read_log(example(name)))[step]
+
+
+def test_a_rate_that_verl_rounds_to_zero_is_no_value():
+    row = rows(read_log("step:4 - actor/lr:0.000 - critic/score/mean:0.000\n"))[4]
+    assert (row["reward"], "lr" in row) == ("0", False)
+
+
+def test_deepspeed_and_megatron_lines_make_one_step_with_the_longer_loss():
+    engine = (
+        "[Rank 0] step={0}, skipped=0, lr=[0.0001], mom=[(0.9, 0.95)]\n"
+        "steps: {0} loss: 2.1235 iter time (s): 1.000 samples/sec: 8.000\n"
+    )
+    run = read_log("".join(engine.format(n) + megatron(n, 2.12346) for n in range(1, 200)))
+    assert [row["loss"] for row in rows(run).values()] == ["2.12346"] * 199
+    assert not run.restarts
+
+
+def test_torchtitan_ranks_without_a_prefix_give_each_step_once_with_the_real_loss():
+    line = "step: {}  loss: {}  memory: 1.00GiB(2.00%)  tps: 900  mfu: 9.00%\n"
+    losses = ("-1.00000", "3.50000", "-1.00000")
+    run = read_log("".join(line.format(n, loss) for n in range(1, 200) for loss in losses))
+    assert [row["loss"] for row in rows(run).values()] == ["3.5"] * 199
+    assert not run.restarts

@@ -20,6 +20,8 @@ class VerlReader(Reader):
             yield from super().read(hit)
 
     def adjust(self, values: dict[str, Value]) -> None:
+        if "critic/rewards/mean" in values:  # the score less any KL penalty
+            values.setdefault("reward", values["critic/rewards/mean"])
         for timing in ("timing_s", "timing"):
             if (rollout := values.get(f"{timing}/gen")) is not None:
                 values["rollout_time_s"] = rollout
