@@ -7,14 +7,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 
-from runwatch.collectors.folders import logs_in
-from runwatch.collectors.probe.lognames import holds_text
+from runwatch.collectors.folders import MAX_FILES, logs_in
+from runwatch.collectors.probe.lognames import holds_text, named_like_log
+from runwatch.collectors.probe.metricnames import holds_metrics
 from runwatch.collectors.probe.tail import CHUNK_BYTES, Piece, Tail, explain
 from runwatch.model.readings import CaughtUp, LogChunk, LogId, LogProblem, Reading
 
 STANDARD_INPUT = "-"
-_NO_LOGS = "no logs in this folder (looked for *.log, *.out, *.txt, workerlog.N); name the file"
+_NO_LOGS = (
+    "no logs in this folder (looked for *.log, *.out, *.txt, workerlog.N and metric files); "
+    "name the file"
+)
+_TOO_MANY = f"it has more than {MAX_FILES:,} logs, and the rest are not read; name one run's folder"
 _SEARCH_REST_FACTOR = 20
 
 
@@ -67,18 +73,23 @@ class FileSource:
             except OSError as error:
                 self._complain(path, explain(error))
                 continue
+            found = list(islice(filter(self._is_worth_reading, found), MAX_FILES + 1))
+            if len(found) > MAX_FILES:
+                del found[MAX_FILES:]
+                self._complain(os.path.join(path, "…"), _TOO_MANY)
             for log in found:
-                if (
-                    log not in self._seen
-                    and holds_text(log)
-                    and not any(tail.has_read(log) for tail in earlier)
-                ):
+                if log not in self._seen and not any(tail.has_read(log) for tail in earlier):
                     self._add(log)
             self._seen.update(found)
             if not any(
                 log in self._tails or os.path.realpath(log) in self._real_paths for log in found
             ):
                 self._complain(path, _NO_LOGS)
+
+    def _is_worth_reading(self, path: str) -> bool:
+        if path in self._seen:
+            return True
+        return holds_text(path) if named_like_log(path) else holds_metrics(path)
 
     def _add(self, path: str) -> None:
         real_path = os.path.realpath(path)

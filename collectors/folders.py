@@ -6,14 +6,16 @@ from contextlib import suppress
 from itertools import islice
 
 from runwatch.collectors.probe.lognames import named_like_log
+from runwatch.collectors.probe.metricnames import named_like_metrics, newest_states
+from runwatch.collectors.probe.search import is_skipped
 
 MAX_DEPTH = 5
 MAX_ENTRIES = 50_000
-_SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "venv", "wandb"})
+MAX_FILES = 4096
 
 
 def logs_in(folder: str) -> list[str]:
-    """Regular files with a log's name, the shallowest first. Raises OSError if it is unreadable."""
+    """Files named like logs or metric files, shallowest first. Raises OSError if unreadable."""
     os.scandir(folder).close()
     found: list[str] = []
     waiting = deque([(folder, 1)])
@@ -24,11 +26,13 @@ def logs_in(folder: str) -> list[str]:
         budget -= len(entries)
         for entry in entries:
             with suppress(OSError):
-                if entry.is_file() and named_like_log(entry.name):
+                if entry.is_file() and (
+                    named_like_log(entry.name) or named_like_metrics(entry.name)
+                ):
                     found.append(entry.path)
-                elif entry.is_dir() and depth < MAX_DEPTH and not _is_skipped(entry.name):
+                elif entry.is_dir() and depth < MAX_DEPTH and not is_skipped(entry.name):
                     waiting.append((entry.path, depth + 1))
-    return found
+    return newest_states(found)
 
 
 def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
@@ -43,11 +47,3 @@ def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
 def _age_order(name: str) -> tuple[str, int]:
     stem, _, number = name.removesuffix(".gz").rpartition(".")
     return (stem, -int(number)) if "." in stem and number.isdecimal() else (name, 0)
-
-
-def _is_skipped(name: str) -> bool:
-    return (
-        name.startswith(".")
-        or name.endswith((".egg-info", ".dist-info"))
-        or name in _SKIPPED_FOLDERS
-    )

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Callable, Dict, List
 
 from .frames import Message, Send
+from .metricnames import named_like_metrics
 from .procfs import read_link
 from .tail import Mark, Piece, Tail, explain
 
@@ -60,7 +61,7 @@ class Follower:
         """Send one piece. True if more may be waiting."""
         tail = self._tails[number]
         tail.path = self._locate(self._paths[number])
-        if tail.path.startswith("/proc/"):
+        if tail.path.startswith("/proc/") and not named_like_metrics(tail.path):
             tail.hold()
         try:
             piece = tail.read()

@@ -9,6 +9,7 @@ from typing import Callable, Dict, List, Optional
 
 from .frames import Message
 from .lognames import named_like_log
+from .metricnames import holds_metrics, named_like_metrics
 from .procfs import read_text
 
 MAX_LOGS = 2048
@@ -97,7 +98,10 @@ def _matches(pattern: str) -> List[str]:
         if os.path.isdir(path):
             inside = glob.glob(os.path.join(glob.escape(path), "*"))
             paths += sorted(
-                each for each in inside if named_like_log(each) and os.path.isfile(each)
+                each
+                for each in inside
+                if (named_like_log(each) and os.path.isfile(each))
+                or (named_like_metrics(each) and holds_metrics(each))
             )
         else:
             paths.append(path)

@@ -4,11 +4,13 @@ import os
 import pwd
 from collections import Counter
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Dict, List, NamedTuple, Set
 
 from .frames import Message
 from .launchers import VISIBLE_DEVICES
 from .masking import masked
+from .metricfiles import MAX_FILES, MetricFinder, Writer
 from .outputs import FileKey, OpenFile, Tracer, opened_logs
 from .procfs import Descriptor, Process, container_pid
 from .ranks import Processes, Rank, RankFinder, is_launcher
@@ -21,7 +23,8 @@ class Jobs(NamedTuple):
 
 
 class JobFinder:
-    def __init__(self, logs_are_named: bool) -> None:
+    def __init__(self, logs_are_named: bool, finds_metrics: bool = True) -> None:
+        self._metrics = MetricFinder() if finds_metrics else None
         self._logs_are_named = logs_are_named
         self._ranks = RankFinder()
         self._tracer = Tracer()
@@ -37,17 +40,22 @@ class JobFinder:
         for rank in self._ranks.find(processes):
             launches.setdefault(rank.launcher.pid, []).append(rank)
         described, notes = [], _foreign_jobs(processes)
-        for ranks in launches.values():
+        writers = self._metrics.find(list(launches.values()), processes) if self._metrics else []
+        for ranks, writer in zip_longest(launches.values(), writers):
             launch = self._launch(ranks, processes)
             described += launch
             has_log = any(rank["own_logs"] or rank["shared_logs"] for rank in launch)
             if not has_log and not self._logs_are_named:
                 notes.append(_no_log(ranks[0]))
+            if writer:
+                launch[0]["shared_logs"] += sorted(writer.files)
+                notes += _unread_metrics(ranks[0], writer)
         self._paths = {key: self._paths[key] for key in self._open}
         self._is_own = {key: own for key, own in self._is_own.items() if key in self._open}
-        return Jobs(
-            described, {self._paths[key]: file.source for key, file in self._open.items()}, notes
-        )
+        sources = {self._paths[key]: file.source for key, file in self._open.items()}
+        for writer in writers:
+            sources.update(writer.files)
+        return Jobs(described, sources, notes)
 
     def _launch(self, ranks: List[Rank], processes: Processes) -> List[Message]:
         launcher = ranks[0].launcher
@@ -112,6 +120,21 @@ def _no_log(rank: Rank) -> str:
         "the job of process {} prints to {} and no log of it was found; "
         "start it with `2>&1 | tee train.log`, or name its log with --log"
     ).format(rank.launcher.pid, place)
+
+
+def _unread_metrics(rank: Rank, writer: Writer) -> List[str]:
+    notes = []
+    if writer.overflowed:
+        notes.append(
+            "the job of process {} has more than {} metric files, and the rest are not read; "
+            "name those that matter with --log".format(rank.launcher.pid, MAX_FILES)
+        )
+    if writer.doubtful and not writer.files:
+        notes.append(
+            "more than one job may have written {}, so it is not read; "
+            "name it with --log, or give each job its own --output_dir".format(min(writer.doubtful))
+        )
+    return notes
 
 
 def _foreign_jobs(processes: Processes) -> List[str]:

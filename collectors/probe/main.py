@@ -72,9 +72,9 @@ class Probe:
             self._send({"kind": "heartbeat"}, b"")
 
     def _survey(self) -> None:
-        finder = JobFinder(logs_are_named=bool(self._settings["patterns"]))
-        inventory = self._inventory
         discovers = self._settings["discover_logs"]
+        finder = JobFinder(bool(self._settings["patterns"]), finds_metrics=discovers)
+        inventory = self._inventory
         while True:
             jobs = finder.find(self._table.scan())
             if discovers:

@@ -58,7 +58,7 @@ def _is_helper(process: Process) -> bool:
     )
 
 
-def _ancestors(process: Process, processes: Processes) -> Iterator[Process]:
+def ancestors(process: Process, processes: Processes) -> Iterator[Process]:
     seen = {process.pid}
     while process.parent in processes and process.parent not in seen:
         process = processes[process.parent]
@@ -110,7 +110,7 @@ def _innermost(candidates: List[Rank], processes: Processes) -> List[Rank]:
             by_pid[rank.process.pid] = rank
     dropped: Set[int] = set()
     for pid, rank in by_pid.items():
-        for ancestor in _ancestors(rank.process, processes):
+        for ancestor in ancestors(rank.process, processes):
             if ancestor.pid in by_pid:
                 outer, inner = by_pid[ancestor.pid].place, rank.place
                 repeats = (outer.rank, outer.world_size) == (inner.rank, inner.world_size)

@@ -5,6 +5,11 @@ from collections.abc import Iterator, Sequence
 from runwatch.logs.catalog import Catalog
 from runwatch.logs.decoding import Inflater, Transcoder, tidy
 from runwatch.logs.format import Format
+from runwatch.logs.metrics.events import HEADER_BYTES, EventReader, is_header
+from runwatch.logs.metrics.paths import named_like_metrics
+from runwatch.logs.metrics.reader import MetricReader
+from runwatch.logs.metrics.sniffer import Sniffer
+from runwatch.logs.metrics.table import TableReader
 from runwatch.logs.parser import TextParser
 from runwatch.logs.timestamps import find_stamp
 from runwatch.model.problem import Problem
@@ -14,11 +19,19 @@ _HEAD_BYTES = 4096
 _TAIL_BYTES = 16384
 _TEXT_BYTES = bytes([0, 7, 8, 9, 10, 12, 13, 27, *range(32, 256)])
 _MAX_CONTROL_SHARE = 0.025
+_CUT_SHORT = "it ends in the middle of a record; what came before is kept"
 
 
 class LogStream:
-    def __init__(self, catalog: Catalog, parser: TextParser | None = None) -> None:
-        self.problem: str | None = None  # why the rest cannot be read
+    def __init__(self, catalog: Catalog, path: str = "", parser: TextParser | None = None) -> None:
+        self.reader: MetricReader | None = None  # once the content has shown that it needs one
+        self.growing = False  # its writer may be in the middle of a record
+        self._path = path
+        self._is_named = named_like_metrics(path)
+        self._refusal: str | None = None  # why the rest cannot be read
+        self._at_end = False
+        self._start: bytes | None = b""  # kept until it tells whether this is an event file
+        self._sniffer: Sniffer | None = Sniffer(path)
         self.binary = False
         self._catalog = catalog
         self._inflater = Inflater()
@@ -28,7 +41,19 @@ class LogStream:
 
     @property
     def formats(self) -> Sequence[Format]:
-        return self._parser.formats
+        return [self.reader.format] if self.reader else self._parser.formats
+
+    @property
+    def is_metric_file(self) -> bool:
+        """A table in a file with another name may be what a job prints, errors and all."""
+        return self._is_named or not isinstance(self.reader, TableReader | None)
+
+    @property
+    def problem(self) -> str | None:
+        if self._refusal or not self.reader:
+            return self._refusal
+        cut = self._at_end and self.reader.cut_short and not self.growing
+        return self.reader.problem or (_CUT_SHORT if cut else None)
 
     @property
     def empty(self) -> bool:
@@ -40,22 +65,27 @@ class LogStream:
 
     def successor(self) -> "LogStream":
         """For the file that takes this one's place: the same program goes on writing."""
+        if self.is_metric_file:
+            return LogStream(self._catalog, self._path)
         self._parser.begin_new_file()
-        return LogStream(self._catalog, self._parser)
+        return LogStream(self._catalog, self._path, self._parser)
 
     def feed(self, data: bytes) -> Iterator[Parsed]:
-        if self.problem:
+        self._at_end = False
+        if self._refusal:
             return
         try:
             for piece in self._inflater.feed(data):
-                text = self._transcoder.feed(piece)
-                self._keep_ends(text)
-                yield from self._parser.feed(text)
+                yield from self._read(piece)
         except Problem as problem:
-            self.problem = str(problem)
+            self._refusal = str(problem)
 
     def peek(self) -> Parsed:
-        return self._parser.peek()
+        self._at_end = True
+        reader = self.reader
+        if not reader and self._sniffer and (reader := self._sniffer.guess()):
+            list(reader.feed(self._sniffer.seen))
+        return reader.peek(self.growing) if reader else self._parser.peek()
 
     def last_lines(self) -> list[str]:
         """As a terminal would show them: of a progress bar, only its last frame."""
@@ -70,11 +100,35 @@ class LogStream:
         dates = [stamp.seconds for line in lines if (stamp := find_stamp(line)) and stamp.dated]
         return (dates[0], dates[-1]) if dates else None
 
+    def _read(self, piece: bytes) -> Iterator[Parsed]:
+        if self._start is not None:
+            start = self._start + piece
+            self._start = start if len(start) < HEADER_BYTES else None
+            if is_header(start):
+                self.reader, self._sniffer, piece = EventReader(self._path), None, start
+                self._head = b"events"
+        if isinstance(self.reader, EventReader):
+            yield from self.reader.feed(piece)
+            return
+        text = unread = self._transcoder.feed(piece)
+        self._keep_ends(text)
+        if sniffer := self._sniffer:
+            self.reader, unread = sniffer.feed(text), sniffer.seen
+            self._sniffer = None if self.reader or sniffer.gave_up else sniffer
+        if not self.reader:
+            yield from self._parser.feed(text)
+            return
+        yield from self.reader.feed(unread)
+        if not self.is_metric_file:
+            yield from (Parsed(events=parsed.events) for parsed in self._parser.feed(text))
+
     def _keep_ends(self, text: bytes) -> None:
         self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         if len(self._head) < _HEAD_BYTES:
             self._head += text[: _HEAD_BYTES - len(self._head)]
             controls = len(self._head.translate(None, _TEXT_BYTES))
-            if controls > max(4, _MAX_CONTROL_SHARE * len(self._head.replace(b"\0", b""))):
+            if self._start is None and controls > max(
+                4, _MAX_CONTROL_SHARE * len(self._head.replace(b"\0", b""))
+            ):
                 self.binary = True
                 raise Problem("not a text log; name the file that the job prints to")

@@ -15,6 +15,7 @@ from runwatch.model.readings import (
     ProcessReading,
 )
 from runwatch.model.text import plain
+from runwatch.runs.claims import Claims
 from runwatch.runs.hosts import HostRecord, printable
 from runwatch.runs.jobs import Job, Jobs
 from runwatch.runs.launches import group_by_launch
@@ -30,6 +31,7 @@ class Cluster:
         self._catalog = catalog
         self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
         self._jobs = Jobs()
+        self._claims = Claims(self._jobs)
         self._runs: dict[Job | LogId, RunFacts] = {}
         self._grouped: tuple[object, list[list[Log]]] = (None, [])
 
@@ -45,7 +47,7 @@ class Cluster:
                 reading = printable(reading)
                 self._jobs.see_devices(reading)
             elif isinstance(reading, ProcessReading):
-                self._jobs.see_processes(reading)
+                self._claims.see_processes(reading)
             self.hosts.setdefault(reading.host, HostRecord(reading.host)).see(reading)
 
     @property
@@ -57,10 +59,15 @@ class Cluster:
         logs = {
             id: log for id, log in (self.logs | self._previews).items() if not log.stream.binary
         }
-        jobs = {job: [logs[id] for id in job.logs if id in logs] for job in self._jobs}
+        jobs = {
+            job: [logs[id] for id in (*job.logs, *self._claims.of(job)) if id in logs]
+            for job in self._jobs
+        }
         claimed = {id for job in jobs for id in job.logs}
         loose: list[Log] = []
-        for log in (log for id, log in logs.items() if id not in claimed):
+        for log in (
+            log for id, log in logs.items() if id not in claimed and id not in self._claims
+        ):
             owner = _sole_writer(log, jobs)
             (jobs[owner] if owner else loose).append(log)
         runs: dict[Job | LogId, RunFacts] = {}

@@ -1,7 +1,7 @@
 """Tell which saved logs are the pieces of one launch."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
@@ -9,6 +9,7 @@ from pathlib import PurePath
 import numpy as np
 
 from runwatch.model.steps import StepTable
+from runwatch.runs.companions import with_metric_files
 from runwatch.runs.log import Log
 
 _START_SPREAD_S = 120  # each node's script may put its own start time in its log's name
@@ -45,16 +46,18 @@ class _Piece:
         )
 
 
-def group_by_launch(logs: Iterable[Log]) -> list[list[Log]]:
+def group_by_launch(logs: Sequence[Log]) -> list[list[Log]]:
     """Logs are of one launch unless their names, their times or their steps tell them apart."""
     groups: list[list[_Piece]] = []
-    for piece in sorted(map(_Piece.of, logs), key=lambda p: (not len(p.steps), str(p.log.id))):
+    pieces = [_Piece.of(log) for log in logs if not log.is_metric_file]
+    for piece in sorted(pieces, key=lambda p: (not len(p.steps), str(p.log.id))):
         fitting = [group for group in groups if not _apart(group[0], piece)]
         if fitting:
             max(fitting, key=lambda group: _kinship(group[0], piece)).append(piece)
         else:
             groups.append([piece])
-    return [[piece.log for piece in group] for group in groups]
+    launches = [[piece.log for piece in group] for group in groups]
+    return with_metric_files(launches, [log for log in logs if log.is_metric_file])
 
 
 def _apart(first: _Piece, second: _Piece) -> bool:

@@ -26,6 +26,7 @@ from runwatch.runs.pace import Stopwatch
 from runwatch.runs.track import Track
 
 _MAX_ERRORS = 50_000
+_AT_REST_S = 60
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ class Log:
     def __init__(self, id: LogId, catalog: Catalog, partial: bool = False) -> None:
         self.id = id
         self.partial = partial  # read from the middle, so its line numbers mean nothing
-        self.stream = LogStream(catalog)
+        self.stream = LogStream(catalog, id.path)
         self.tracks: dict[Speaker, Track] = {}
         self.figures: defaultdict[Speaker, dict[str, float]] = defaultdict(dict)
         self.settings: dict[str, float] = {}
@@ -54,6 +55,7 @@ class Log:
         self.stopwatch = Stopwatch()
         self.caught_up = False
         self._generation = 0
+        self._outdated = False  # the steps so far are of a metric file that has been rewritten
         self._reached: int | None = None
         self._sightings: dict[tuple[Speaker, str], Sighting] = {}
         self._last_line_errors: list[Error] = []
@@ -61,6 +63,10 @@ class Log:
     @property
     def formats(self) -> Sequence[Format]:
         return self.stream.formats
+
+    @property
+    def is_metric_file(self) -> bool:
+        return self.stream.is_metric_file
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -73,11 +79,18 @@ class Log:
     def read(self, chunk: LogChunk) -> None:
         if chunk.generation != self._generation:
             self._generation = chunk.generation
+            self._outdated = self.is_metric_file
             self.stream = self.stream.successor()
         self.modified_at = chunk.modified_at
         if self.caught_up and chunk.data:
             self.grew_at = chunk.at
+        just_written = self.id.host is not None and chunk.at - chunk.modified_at < _AT_REST_S
+        self.stream.growing = just_written or self.grew_at is not None
+        reader = self.stream.reader
         for parsed in self.stream.feed(chunk.data):
+            if self.stream.reader is not reader:  # until now it was taken for a text log
+                reader = self.stream.reader
+                self._outdated |= self.is_metric_file
             self._fold(parsed)
         if chunk.reaches_end:
             self.caught_up = True
@@ -98,6 +111,8 @@ class Log:
         return max((track.steps_after(line) for track in self.tracks.values()), default=0)
 
     def _fold(self, parsed: Parsed) -> None:
+        if self._outdated and parsed.rows:
+            self._outdated, self.tracks, self._reached, self.bar_step = False, {}, None, None
         done = 0
         for event in parsed.events:
             if isinstance(event, Mark):

@@ -54,11 +54,13 @@ class RunFacts:
     def update(self, job: Job | None, logs: Sequence[Log]) -> None:
         self.job, self.logs = job, logs
         self.members = list(job.members.values()) if job else []
-        self.roster = Roster(self.members, [log.id for log in logs])
-        tracks = [track for log in logs for track in log.tracks.values()]
+        texts = [log for log in logs if not log.is_metric_file]
+        self.roster = Roster(self.members, [log.id for log in texts])
+        recorded = [track for log in logs if log.is_metric_file for track in log.tracks.values()]
+        tracks = [track for log in texts for track in log.tracks.values()]
         tracks.sort(key=lambda track: self.roster.rank_of(track.log, track.speaker) or 0)
-        self.timeline.update(tracks, self.setting("global_batch_size"))
-        self.ranks = self._rank_builder.build(self.members, logs, self.roster, self.hosts)
+        self.timeline.update(tracks, self.setting("global_batch_size"), recorded)
+        self.ranks = self._rank_builder.build(self.members, texts, self.roster, self.hosts)
 
     def setting(self, name: str) -> float | None:
         return next((log.settings[name] for log in self.logs if name in log.settings), None)
@@ -117,7 +119,8 @@ class RunFacts:
         same = (m.process for m in self.members if (m.host, m.process.pid) == (rank.host, rank.pid))
         process = next(same, None)
         written = (*process.own_logs, *process.shared_logs) if process else ()
-        logs = [log for log in self.logs if log.id in written] or self.logs
+        texts = [log for log in self.logs if not log.is_metric_file]
+        logs = [log for log in texts if log.id in written] or texts
         fallback = None
         for log in sorted(logs, key=lambda log: (not log.tracks, -log.modified_at)):
             lines = log.stream.last_lines()

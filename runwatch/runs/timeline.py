@@ -1,6 +1,8 @@
 """One step table for a run, from the tracks of all its logs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,49 +26,108 @@ class Timeline:
         self.revision = 0  # rises when `current` changes anywhere but at its end
         self._tracks: list[Track] = []
         self._seen: object = None
-        self._sources: list[tuple[Track, int]] = []
+        self._sources: object = None
+        self._resumed_at: dict[Track, int] = {}
+        self._undated: set[Track] = set()
         self._merged = GrowingTable()
-        self._merged_rows: dict[Track, int] = {}
+        self._merged_rows: dict[Track, tuple[int, int]] = {}  # its changes and rows by then
 
-    def update(self, tracks: Sequence[Track], batch_size: float | None) -> None:
-        """`tracks` come in the order in which equally full ones are preferred."""
-        seen = ([(track, track.changes) for track in tracks], batch_size)
+    def update(
+        self, tracks: Sequence[Track], batch_size: float | None, recorded: Sequence[Track] = ()
+    ) -> None:
+        """`tracks` come in the order in which equally full ones are preferred.
+
+        `recorded` are those of metric files, which yield to any text log.
+        """
+        seen = ([(track, track.changes) for track in (*tracks, *recorded)], batch_size)
         if seen == self._seen:
             return
         self._seen = seen
-        self._tracks = _worth_merging([track for track in tracks if len(track.table)])
-        sources = [(track, track.table.revision) for track in self._tracks]
+        printed = _worth_merging([track for track in tracks if len(track.table)])
+        recorded = _latest_first([track for track in recorded if len(track.table)])
+        self._tracks, self._resumed_at = [*printed, *recorded], _resumes(recorded)
+        # A text log's clock is in an unknown zone, so no other clock may be mixed with it.
+        has_clock = any(
+            np.isfinite(track.table.view().times).any() for track in printed if recorded
+        )
+        self._undated = set(recorded if has_clock else ())
+        sources = ([(t, t.table.revision) for t in self._tracks], self._resumed_at, has_clock)
         if sources != self._sources:
             self._sources, self._merged, self._merged_rows = sources, GrowingTable(), {}
             self.revision += 1
         lead = self._tracks[0] if self._tracks else None
         self.restarts = tuple(lead.restarts) if lead else ()
+        if not self.restarts:
+            self.restarts = tuple(sorted(set(self._resumed_at.values())))
         self.current, self.derived = with_derived(self._merge(), self.restarts, batch_size)
         self.whole = self._with_abandoned(lead, batch_size) if lead else self.current
 
     def quote(self, step: int) -> Evidence | None:
-        return next(filter(None, (track.quote(step) for track in self._tracks)), None)
+        def has_loss(track: Track) -> bool:
+            return step in track.table.view().series("loss").x
+
+        tracks = sorted(self._tracks, key=lambda track: not has_loss(track))
+        return next(filter(None, (track.quote(step) for track in tracks)), None)
 
     def _merge(self) -> StepTable:
         if len(self._tracks) == 1:
             return self._tracks[0].table.view()
         revision = self._merged.revision
+        starts = []
         for track in self._tracks:
-            start = max(0, self._merged_rows.get(track, 0) - _LATE_ROWS)
-            news = track.table.view().rows(slice(start, None))
-            self._merged.merge(news, overwrite=track is self._tracks[0])
-            self._merged_rows[track] = len(track.table)
+            changes, rows = self._merged_rows.get(track, (-1, 0))
+            if changes != track.changes:
+                starts.append(track.table.steps[max(0, rows - _LATE_ROWS)])
+            self._merged_rows[track] = (track.changes, len(track.table))
+        for track in reversed(self._tracks if starts else []):
+            self._merged.merge(self._between(track, min(starts), self._resumed_at.get(track)))
         self.revision += self._merged.revision != revision
         return self._merged.view()
 
+    def _between(self, track: Track, first_step: int, end_step: int | None) -> StepTable:
+        steps = track.table.steps
+        end = None if end_step is None else steps.searchsorted(end_step)
+        table = track.table.view().rows(slice(steps.searchsorted(first_step), end))
+        if track in self._undated:
+            return replace(table, times=np.full(len(table), np.nan))
+        return table
+
     def _with_abandoned(self, lead: Track, batch_size: float | None) -> StepTable:
-        abandoned = lead.abandoned.view()
-        unrepeated = ~np.isin(abandoned.steps, self.current.steps)
-        if not unrepeated.any():
-            return self.current
-        leftovers, _ = with_derived(abandoned, self.restarts, batch_size)
-        whole = StepTable.joined([self.current, leftovers.rows(unrepeated)])
-        return whole.rows(whole.steps.argsort(kind="stable"))
+        whole = self.current
+        overtaken = (self._between(track, step, None) for track, step in self._resumed_at.items())
+        for abandoned in (lead.abandoned.view(), *overtaken):
+            if len(abandoned) and (unrepeated := ~np.isin(abandoned.steps, whole.steps)).any():
+                leftovers, _ = with_derived(abandoned, self.restarts, batch_size)
+                whole = StepTable.joined([whole, leftovers.rows(unrepeated)])
+                whole = whole.rows(whole.steps.argsort(kind="stable"))
+        return whole
+
+
+def _latest_first(tracks: list[Track]) -> list[Track]:
+    """Of metric files with a loss, the one that begins at the later step is the later attempt."""
+
+    def order(track: Track) -> tuple[int, str]:
+        steps = track.table.view().series("loss").x
+        return (int(steps[0]) if len(steps) else -1, track.log.path)
+
+    return sorted(tracks, key=order, reverse=True)
+
+
+def _resumes(tracks: list[Track]) -> dict[Track, int]:
+    """For each file that a later one took over from, the step at which it did."""
+    spans = []
+    for track in tracks if len(tracks) > 1 else ():
+        table = track.table.view()
+        if (loss := table.columns.get("loss")) and (rows := np.flatnonzero(loss.present)).size:
+            began, ended = table.times[rows[[0, -1]]]
+            if began <= ended:
+                spans.append((began, ended, int(table.steps[rows[0]]), track))
+    spans.sort(key=lambda span: span[0])
+    resumes = {}
+    for (_, ended, _, track), (began, _, step, _) in pairwise(spans):
+        if ended < began:
+            resumes[track] = step
+    return resumes
 
 
 def _worth_merging(tracks: list[Track]) -> list[Track]:

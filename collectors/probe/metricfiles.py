@@ -1,0 +1,159 @@
+"""Decide which launch wrote each metric file. Where that is in doubt, none did."""
+
+import os
+import re
+import socket
+import time
+from contextlib import suppress
+from typing import Dict, List, Optional, Set, Tuple
+
+from .metricnames import CHECKPOINT_STATE, holds_metrics, newest_states
+from .procfs import Process, container_pid, descriptors
+from .ranks import Processes, Rank, ancestors
+from .search import Found, folders_of, fresh_files
+
+MAX_FILES = 256
+_REST_S = 2.0
+_REST_FACTOR = 50
+_CLOCK_SLACK_S = 0.05
+_EVENT_WRITER = re.compile(r"tfevents\.\d+\.(.+?)(?:\.(\d+)\.\d+)?(?:\.v2)?$")
+
+
+class Writer:
+    """A launch, or a lone script that might be training beside one."""
+
+    def __init__(self, process: Process, launcher: Process, leads: bool = True) -> None:
+        self.folders = folders_of(process)
+        self.since = time.time() - launcher.age_s - _CLOCK_SLACK_S
+        self.leads = leads  # it has rank 0, which is the one to write metric files
+        self.pids: Set[int] = set()
+        self.files: Dict[str, str] = {}  # where to open each, by its path
+        self.doubtful: Set[str] = set()
+        self.overflowed = False
+
+    def names(self, path: str) -> int:
+        """How closely its command line names the file's folder; 0 if not at all."""
+        return max([len(top) for top in self.folders.outputs if _under(path, top)], default=0)
+
+    def might_have_made(self, file: Found) -> bool:
+        if not (self.leads and _under(file.path, self.folders.working)):
+            return False
+        name = os.path.basename(file.path)
+        twins = [source for path, source in self.files.items() if os.path.basename(path) == name]
+        # One job does not write `version_3/metrics.csv` and `version_4/metrics.csv` at once.
+        busy = any(_modified_at(twin) >= file.folder_changed_at for twin in twins)
+        return file.folder_changed_at >= self.since and not busy
+
+
+class MetricFinder:
+    def __init__(self) -> None:
+        self._writers: Dict[Tuple[int, int], Writer] = {}
+        self._taken: Dict[str, float] = {}  # the files of launches that ended, and when
+        self._search_at = 0.0
+
+    def find(self, launches: List[List[Rank]], processes: Processes) -> List[Writer]:
+        """One writer for each launch."""
+        known, self._writers = self._writers, {}
+        for ranks in launches:
+            first = min(ranks, key=lambda rank: rank.place.rank or 0)
+            key = (first.launcher.pid, first.launcher.started)
+            if key not in known:
+                known[key] = Writer(first.process, first.launcher)
+                self._search_at = 0.0
+            writer = self._writers[key] = known.pop(key)
+            writer.leads = not first.place.rank
+            writer.pids.update(rank.process.pid for rank in ranks)
+            writer.pids.add(first.launcher.pid)
+        for ended in known.values():
+            self._taken.update(dict.fromkeys(ended.files.values(), time.time()))
+        writers = list(self._writers.values())
+        started = time.monotonic()
+        if writers and started >= self._search_at:
+            self._search(writers, processes)
+            self._search_at = started + max(_REST_S, _REST_FACTOR * (time.monotonic() - started))
+        return writers
+
+    def _search(self, writers: List[Writer], processes: Processes) -> None:
+        everyone = writers + _lone_scripts(writers, processes)
+        for writer in writers:
+            found = {file.path: file for file in fresh_files(writer.folders, writer.since)}
+            files = [found[path] for path in newest_states(found)]
+            held = _held_by(writer) if files else set()
+            # Event files name their writer, and so tell whose the files beside them are.
+            signed = {path: _signed_by(path, writer) for path in found}
+            beside = {os.path.dirname(p): own for p, own in signed.items() if own is False}
+            beside.update({os.path.dirname(p): own for p, own in signed.items() if own})
+            for file in sorted(files, key=lambda file: file.folder_changed_at):
+                path = CHECKPOINT_STATE.sub(r"\1checkpoint-*/trainer_state.json", file.path)
+                own = True if path in writer.files or path in held else signed[file.path]
+                if own is None:
+                    own = beside.get(os.path.dirname(path))
+                if own is None and file.modified_at > self._taken.get(file.source, 0):
+                    own = _by_place(file, writer, everyone)
+                if own and writer.files.get(path) != file.source and holds_metrics(file.source):
+                    if path in writer.files or len(writer.files) < MAX_FILES:
+                        writer.files[path] = file.source
+                        writer.doubtful.discard(file.path)
+                    else:
+                        writer.overflowed = True
+
+
+def _by_place(file: Found, writer: Writer, everyone: List[Writer]) -> bool:
+    rivals = [other for other in everyone if other is not writer and other.leads]
+    if any(file.source in rival.files.values() for rival in rivals):
+        return False
+    named = writer.names(file.path)
+    best_rival = max([rival.names(file.path) for rival in rivals], default=0)
+    if named != best_rival:
+        return named > best_rival and writer.leads
+    if not (named or writer.might_have_made(file)):
+        return False
+    contested = named or any(rival.might_have_made(file) for rival in rivals)
+    if contested and file.path not in writer.doubtful and holds_metrics(file.source):
+        writer.doubtful.add(file.path)
+    return not contested and file.path not in writer.doubtful
+
+
+def _signed_by(path: str, writer: Writer) -> Optional[bool]:
+    """Whether the host and process in an event file's name are this launch's; None if unsaid."""
+    found = _EVENT_WRITER.search(os.path.basename(path))
+    if not found:
+        return None
+    host, pid = found.groups()
+    if writer.folders.root:  # a container has its own host name and process ids
+        return None if not pid else int(pid) in writer.pids | set(map(container_pid, writer.pids))
+    if host.split(".")[0] != socket.gethostname().split(".")[0]:
+        return False
+    return int(pid) in writer.pids if pid else None
+
+
+def _lone_scripts(writers: List[Writer], processes: Processes) -> List[Writer]:
+    pids = {pid for writer in writers for pid in writer.pids if pid in processes}
+    above = {each.pid for pid in pids for each in ancestors(processes[pid], processes)}
+    own = {pid for pid in pids if processes[pid].image.is_python}
+    scripts = [
+        Writer(process, process)
+        for process in processes.values()
+        if process.image.is_python
+        and any(word.endswith(".py") for word in process.image.argv[1:4])
+        and process.pid not in pids
+        and process.pid not in above
+        and own.isdisjoint(each.pid for each in ancestors(process, processes))
+    ]
+    working = {writer.folders.working for writer in writers}
+    return [script for script in scripts if script.folders.working in working]
+
+
+def _held_by(writer: Writer) -> Set[str]:
+    held = [each for pid in writer.pids for each in descriptors(pid)]
+    return {each.link for each in held if each.link.endswith(("sv", "jsonl")) and each.writes}
+
+
+def _under(path: str, folder: str) -> bool:
+    return path.startswith(folder + "/")
+
+
+def _modified_at(path: str) -> float:
+    with suppress(OSError):
+        return os.stat(path).st_mtime
+    return 0.0

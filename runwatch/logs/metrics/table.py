@@ -1,0 +1,164 @@
+"""CSV and its relatives: a header with a step column, then rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from runwatch.logs.decoding import tidy
+from runwatch.logs.format import Format
+from runwatch.logs.metrics import cells
+from runwatch.logs.metrics.names import column_for, is_evaluation, is_metric
+from runwatch.logs.metrics.paths import curve_in
+from runwatch.logs.metrics.reader import MAX_RECORD_BYTES, MAX_STEP, MetricReader
+from runwatch.model.records import ANYONE, Parsed, Rows
+from runwatch.model.steps import Column, Floats, Mask, StepTable
+
+_EPOCH_S = (1e9, 4e9)
+_DIGIT = re.compile(r"\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    names: list[str]
+    separator: str
+    mark: cells.DecimalMark
+    first_line: int  # of the rows
+
+
+class TableReader(MetricReader):
+    format = Format("csv", "CSV with a step column", ())
+
+    def __init__(self, path: str, layout: Layout) -> None:
+        super().__init__(path)
+        self._layout = layout
+        names = self._names = list(layout.names)
+        self._step = column_for("step", names) or 0
+        self._time, self._split = column_for("time", names), column_for("split", names)
+        self._value = column_for("value", names)
+        self._tag = None if self._value is None else column_for("tag", names)
+        if self._value is not None and not any(map(is_metric, names)):
+            names[self._value] = curve_in(path) or names[self._value]
+        self._namer.introduce([name for name in names if is_metric(name)])
+        self._unfinished = b""
+        self._lines_read = 0
+        self._after_return = False
+        self._last_row = b""
+        self._last_step = 0
+
+    def feed(self, data: bytes) -> Iterator[Parsed]:
+        if not (data := data.replace(b"\0", b"")):
+            return
+        block = self._unfinished + (data.removeprefix(b"\n") if self._after_return else data)
+        self._after_return = data.endswith(b"\r")
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        self._unfinished = block[end : end + MAX_RECORD_BYTES]
+        lines = tidy(block[:end]).splitlines()
+        above = max(0, self._layout.first_line - 1 - self._lines_read)
+        rows = self._rows(lines[above:], self._lines_read + above + 1, whole=True)
+        self._lines_read += len(lines)
+        if rows:
+            self._last_row, self._last_step = rows.texts[-1], int(rows.table.steps[-1])
+            yield Parsed({ANYONE: rows})
+
+    def peek(self, growing: bool) -> Parsed:
+        line = tidy(self._unfinished)
+        last, before = (self._cells(text) for text in (line, self._last_row))
+        if len(last) < len(self._names) or line.count(b'"') % 2:
+            return Parsed()
+        # Half a number is a number too, so a file that is being written must show more.
+        if growing and not (before and 0 < len(before[-1]) <= len(last[-1])):
+            return Parsed()
+        rows = self._rows([line], self._lines_read + 1, whole=False)
+        return Parsed({ANYONE: rows} if rows and rows.table.steps[0] >= self._last_step else {})
+
+    def _cells(self, line: bytes) -> list[str]:
+        return cells.split(line.decode(), self._layout.separator)
+
+    def _rows(self, lines: list[bytes], first_line: int, whole: bool) -> Rows | None:
+        if not lines:
+            return None
+        texts, overfull = self._columns(lines)
+        step = cells.numbers(texts[self._step], self._layout.mark, whole=True)
+        steps = np.where((step.values >= 0) & (step.values < MAX_STEP), step.values, 0.5)
+        stepped = step.present & (steps % 1 == 0)
+        if whole and (torn := np.flatnonzero(stepped & overfull)).size:
+            self._note_damage(first_line + int(torn[0]))
+        times = self._times(texts)
+        columns = self._figures(texts, dated=np.isfinite(times))
+        kept = np.flatnonzero(
+            stepped & ~overfull & np.any([c.present for c in columns.values()], 0)
+        )
+        table = StepTable(steps.astype(np.int64), times, columns)
+        if len(kept) < len(lines):
+            table, lines = table.rows(kept), [lines[row] for row in kept.tolist()]
+        return Rows(table, first_line + kept, lines) or None
+
+    def _columns(self, lines: list[bytes]) -> tuple[Sequence[Sequence[str]], Mask]:
+        """The cells by column, and which rows have more figures than the header has names."""
+        width, separator = len(self._names), self._layout.separator
+        text = separator.encode().join(lines).decode()
+        counts = set(map(bytes.count, lines, repeat(separator.encode())))
+        if counts == {width - 1} and separator != " " and '"' not in text:
+            flat = text.split(separator)
+            return [flat[index::width] for index in range(width)], np.zeros(len(lines), np.bool_)
+        rows = list(map(self._cells, lines))
+        overfull = np.array([any(map(_DIGIT.search, row[width:])) for row in rows])
+        padded = (row[:width] + [""] * (width - len(row)) for row in rows)
+        return list(zip(*padded, strict=True)), overfull
+
+    def _times(self, texts: Sequence[Sequence[str]]) -> Floats:
+        times = np.full(len(texts[0]), np.nan)
+        if self._time is None:
+            return times
+        written = texts[self._time]
+        if ":" in "".join(written):
+            times[:] = list(map(cells.wall_clock, written))
+            written = [cell if ":" not in cell else "" for cell in written]
+        seconds = cells.numbers(written, self._layout.mark).values
+        seconds = np.where(seconds > _EPOCH_S[1], seconds / 1000, seconds)
+        dated = (seconds > _EPOCH_S[0]) & (seconds < _EPOCH_S[1])
+        if dated.any():
+            times[dated] = seconds[dated] + self._zone_offset(seconds[dated][0])
+        return times
+
+    def _figures(self, texts: Sequence[Sequence[str]], dated: Mask) -> dict[str, Column]:
+        columns = {}
+        for printed, column in self._curves(texts, dated):
+            if column.present.any() and (sense := self._namer.name(printed)):
+                columns.setdefault(sense.name, Column(column.values * sense.scale, column.present))
+        if self._split is not None:
+            splits = texts[self._split]
+            held = {s for s in set(splits) if is_evaluation(s) or s.strip().lower() == "test"}
+            _set_apart(columns, np.array([split in held for split in splits]))
+        return columns
+
+    def _curves(self, texts: Sequence[Sequence[str]], dated: Mask) -> Iterator[tuple[str, Column]]:
+        for index, name in enumerate(self._names):
+            if index in (self._step, self._tag) or (index == self._time and dated.all()):
+                continue
+            column = cells.numbers(texts[index], self._layout.mark)
+            if index == self._time:
+                column.present[dated] = False
+            if index == self._value and self._tag is not None:  # one row for each figure
+                tags = np.array(texts[self._tag], object)
+                for tag in dict.fromkeys(texts[self._tag]):
+                    if self._namer.name(tag):
+                        yield tag, Column(column.values, column.present & (tags == tag))
+            else:
+                yield name, column
+
+
+def _set_apart(columns: dict[str, Column], held_out: Mask) -> None:
+    """The loss in a row that is marked `val` is the evaluation loss."""
+    for name in ("loss", "reward"):
+        with suppress(KeyError):
+            both = columns[name]
+            if (moved := both.present & held_out).any():
+                own = columns.get(f"eval_{name}") or Column.blank(len(moved))
+                values = np.where(own.present, own.values, both.values)
+                columns[f"eval_{name}"] = Column(values, own.present | moved)
+                columns[name] = Column(both.values, both.present & ~held_out)
