@@ -106,9 +106,9 @@ def tidy(lines: bytes) -> bytes:
     if lines.isascii():
         return lines
     lines = lines.replace(b"\n" + codecs.BOM_UTF8, b"\n").removeprefix(codecs.BOM_UTF8)  # `cat`
-    if _is_utf8(lines):
-        return lines
-    return b"".join(map(_as_utf8, lines.splitlines(keepends=True)))
+    if not _is_utf8(lines):
+        lines = b"".join(map(_as_utf8, lines.splitlines(keepends=True)))
+    return lines.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # pasted from a web page
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -14,6 +14,7 @@ from runwatch.logs.format import Format
 from runwatch.logs.interpreter import Interpreter
 from runwatch.logs.prefixes import split_speakers
 from runwatch.logs.rows import interleaved, rows_by_speaker
+from runwatch.logs.seams import split_at_seam
 from runwatch.logs.shape import Shape, Sieved
 from runwatch.model.records import Parsed, Record, Rows, Step
 
@@ -33,6 +34,7 @@ class TextParser:
         self._unfinished = b""
         self._lines_read = 0
         self._redrawn = False
+        self._last_step_text = ""
         self._block_bytes = _FIRST_BLOCK_BYTES
 
     @property
@@ -114,10 +116,14 @@ class TextParser:
             raw = block[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace")
             candidates = self._catalog.candidates(needles)
             *torn_parts, last = split_speakers(raw, number, redrawn)
-            for part in torn_parts:
+            *torn_at_seam, last = split_at_seam(last, self._last_step_text)
+            for part in torn_parts + torn_at_seam:
                 yield from interpreter.read(part, candidates, torn=True)
             too_long = end - start > MAX_LINE_BYTES
-            yield from interpreter.read(last, candidates, torn=too_long, unfinished=unfinished)
+            records = interpreter.read(last, candidates, torn=too_long, unfinished=unfinished)
+            if not unfinished and any(isinstance(r, Step) and "loss" in r.values for r in records):
+                self._last_step_text = last.text
+            yield from records
 
     def _lines_worth_reading(
         self, interpreter: Interpreter, block: bytes

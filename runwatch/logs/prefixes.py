@@ -26,7 +26,7 @@ _LINE_START = r'Traceback \(| {0,3}File "|[\w.]{1,80}(?:Error|Exception|Interrup
 _TEE = r"\[(?:rank|default)\d{1,7}\]:"
 # PyTorch's own messages carry the global rank; `torchrun --role rank --tee` the local one.
 _PYTORCH = (
-    r" (?! File )|$|\[?[VDIWEFC]\d{3,4} |\[[IWEF] "
+    r" (?! \S)|$|\[?[VDIWEFC]\d{3,4} |\[[IWEF] "
     r"|\[[-\d]{10} [\d:,]{12}\] (?:\[[\d/_]{1,12}\] )?torch\."
 )
 _CTIME = r"\w{3} \w{3} [ \d]?\d \d\d:\d\d:\d\d \d{4}"
@@ -45,7 +45,8 @@ _PREFIXES = tuple(
     for pattern in (
         rf"\[rank(?P<rank>\d{{1,7}})\]:(?={_PYTORCH}) ?",
         # torchrun --tee, with any role, or with `--role $(hostname):`
-        rf"\[{_NOT_A_NAME}[A-Za-z][A-Za-z_-]{{0,40}}(?P<local_rank>\d{{1,2}})\]:",
+        rf"\[{_NOT_A_NAME}(?!R(?i:ank)|rank[-_])[A-Za-z][A-Za-z_-]{{0,40}}"
+        r"(?P<local_rank>\d{1,2})\]:",
         r"\[rank(?P<rank>\d{3,7})\]:",
         rf"\[{_NOT_A_NAME}(?P<host>{_NUMBERED}{_NAME})(?<!\.py):(?P<local_rank>1?\d)\]:",
         rf" {{0,5}}(?P<task>\d{{1,6}}): {_NO_FIGURE}",  # srun -l

@@ -39,6 +39,7 @@ WAYS = {
     "utf-16 with no bom": lambda text: ("ok\n" + text).encode("utf-16-be"),
     "gbk": in_gbk,
     "squeezed": lambda text: re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text)),
+    "no-break spaces": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
     "no last newline": lambda text: text.rstrip("\n"),
     "nul runs": lambda text: "\0" * 5000 + text.replace("\n", "\n" + "\0" * 300),
     "gzip": lambda text: gzip.compress(text.encode()),

@@ -78,6 +78,7 @@ def test_a_prefix_tells_who_spoke(prefix):
         "[epoch3]: loss 2.5",
         "[train.py:12]: starting",
         "[1]:",
+        "[rank-10]: loading",
         "step_100 | loss 2.5",
     ],
 )
@@ -223,7 +224,19 @@ def cells(step, loss):
     return f"step {step}/900 | loss {loss:.4f} | lr {loss / 7e3:.3e}\n"
 
 
-@pytest.mark.parametrize("line", [megatron, cells])
+def pairs(step, loss):
+    return f"step={step} loss={loss:.4f} lr={loss / 7e3:.3e}\n"
+
+
+def logged(step, loss):
+    return f"2026-03-01 12:00:{step % 60:02},250 INFO " + pairs(step, loss)
+
+
+def mapping(step, loss):
+    return json.dumps({"step": step, "loss": loss, "lr": loss / 7e3}) + "\n"
+
+
+@pytest.mark.parametrize("line", [megatron, cells, pairs, mapping, logged])
 @pytest.mark.parametrize("prefix", ["", "[default{}]:", "[rank{}]: ", "{}: ", "[1,{}]<stdout>:"])
 def test_lines_torn_into_each_other_give_no_wrong_number(prefix, line):
     chance = random.Random(3)
@@ -231,6 +244,7 @@ def test_lines_torn_into_each_other_give_no_wrong_number(prefix, line):
     one, other = prefix.format(1) + line(123, 2.3456), prefix.format(2) + line(124, 7.8912)
     true = numbers(earlier + one + other)
     assert {(123, "loss", 2.3456), (124, "loss", 7.8912)} <= true
-    for cut in chance.sample(range(len(one)), min(len(one), 120)):
-        torn = one[:cut] + other + one[cut:]
+    for cut in chance.choices(range(len(prefix.format(1)), len(one)), k=150):
+        # srun labels whole lines, so lines tear only within a task, behind one label.
+        torn = one[:cut] + other.removeprefix("2: ") + one[cut:]
         assert numbers(earlier + torn) <= true, torn
