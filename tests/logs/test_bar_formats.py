@@ -48,9 +48,9 @@ def test_a_log_that_grows_byte_by_byte_gives_the_same_table(name):
 @settings(max_examples=25)
 @given(data=st.data())
 def test_a_line_torn_by_another_rank_costs_no_earlier_step(name, data):
-    text = EXAMPLES[name]
-    at = data.draw(st.integers(0, len(text)))
-    before = text[: text.rfind("\n", 0, at) + 1]
+    text = f"\n{EXAMPLES[name]}"
+    at = data.draw(st.integers(1, len(text)))
+    before = "started\n" + text[: text.rfind("\n", 0, at) + 1]
     torn = f"{text[:at]}[rank3]: warning\n"
     assert rows(read_log(before)).keys() <= rows(read_log(torn)).keys()
 
@@ -131,3 +131,14 @@ def test_keras_epochs_of_unknown_length_follow_each_other():
         "Epoch 2/2\n\r40/40 ━━━━━━━━━━━━━━━━━━━━ 4s 100ms/step - loss: 1.0000\n"
     )
     assert column(text, "loss") == {30: 2, 40: 1.5, 80: 1}
+
+
+def test_lightning_without_a_logger_is_known_by_its_start_up_lines():
+    signed = EXAMPLES["lightning-1"]
+    assert rows(read_log(signed.replace(" v_num=3,", ""))) == rows(read_log(signed))
+
+
+def test_the_line_that_ends_a_keras_epoch_needs_no_newline():
+    frame = "\r{}/50 ━━━━━━━━━━━━━━━━━━━━ 4s 100ms/step - loss: 1.5000"
+    epoch = "".join(map(frame.format, (30, 40, 50))) + " - val_loss: 1.7500"
+    assert column(f"Epoch 1/2\n{epoch}\nEpoch 2/2\n{epoch}", "eval_loss") == {50: 1.75, 100: 1.75}

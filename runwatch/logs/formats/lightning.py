@@ -21,6 +21,7 @@ _EVAL_LOSS = re.compile(
 )
 _WORD = rf"(?:[^\s:]{{1,80}}:|{NUMBER})"
 _WRAPPED = re.compile(rf" {{0,400}}{_WORD}(?: {_WORD}){{0,40}}(?:(?<=\.\d{{3}})|(?<=:)| {{1,400}})")
+_VERSION = re.compile(r"(?<=v_num: )\S{1,40}")  # may be a word
 _PAIR = re.compile(rf"(?<!\S)(?P<name>[^\s:]{{1,80}}): (?P<value>{NUMBER})(?!\S)")
 _LONGEST_ACCUMULATION = 64
 _DEFAULT_EPOCHS = 1000
@@ -29,7 +30,7 @@ _DEFAULT_EPOCHS = 1000
 class LightningReader(Reader):
     def __init__(self, format: Format) -> None:
         super().__init__(format)
-        self._finished = False
+        self._announced = self._finished = False
         self._begin()
 
     def _begin(self) -> None:
@@ -44,11 +45,14 @@ class LightningReader(Reader):
         self._closing = False
 
     def read(self, hit: Hit) -> Iterator[Record]:
-        if hit.rule.kind == "step":
+        if hit.rule.name == "unsigned" and not self._announced:
+            return
+        if hit.rule.kind in ("step", "progress"):
             self.wants_next_line = hit.rule.name == "rich"
             self._closing, self._finished = self._finished and self.wants_next_line, False
             yield from self._frame(hit)
             return
+        self._announced = True
         if hit.rule.kind == "start":
             self._begin()
         if hit.rule.kind in ("start", "finish"):
@@ -57,7 +61,7 @@ class LightningReader(Reader):
 
     def read_next(self, line: Line) -> Iterator[Record]:
         """Rich wraps the figures that do not fit beside its bar."""
-        self.wants_next_line = _WRAPPED.fullmatch(line.text) is not None
+        self.wants_next_line = _WRAPPED.fullmatch(_VERSION.sub("0", line.text)) is not None
         if self.wants_next_line:
             text = f"{self._open_name} {line.text.strip()}"
             self._open_name = _open_name(text)
