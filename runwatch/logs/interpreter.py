@@ -44,17 +44,21 @@ class Interpreter:
     ) -> list[Record]:
         """A `torn` line will never be completed; an `unfinished` one may yet be."""
         read_heads = partial(self._read_heads, line, torn=torn, unfinished=unfinished)
-        heads = _heads(line.text, (pair for pair in candidates.rules if not pair[0].fallback))
-        records = read_heads(heads, plain=not candidates.errors)
+        own = (pair for pair in candidates.rules if not (pair[0].fallback or pair[0].additive))
+        heads = _heads(line.text, own)
+        added = _heads(line.text, (pair for pair in candidates.rules if pair[0].additive))
+        records = read_heads(heads, plain=not (added or candidates.errors))
         continued = [reader for reader in self._readers.values() if reader.wants_next_line]
         if not heads and not torn:
             for reader in continued:
                 records += self._noted(reader.format, reader.read_next(line))
-        if not self._has_own_format and _leaves_figures_unread(heads, records):
+        claimed = self._has_own_format or any("loss" in h.match.re.groupindex for h in added)
+        if not claimed and _leaves_figures_unread(heads, records):
             spare = _heads(line.text, (pair for pair in candidates.rules if pair[0].fallback))
-            found = read_heads(spare, plain=not (heads or candidates.errors))
+            found = read_heads(spare, plain=not (heads or added or candidates.errors))
             # A line that a format sets aside may still tell the fallback which epoch it is.
             records += [] if any(head.rule.kind == "other" for head in heads) else found
+        records += read_heads(added, plain=not (records or candidates.errors))
         if not any(isinstance(record, Step) for record in records) or candidates.errors:
             known = (error.signature for error in candidates.errors if error.matches(line.text))
             if error := self._tracebacks.read(line, next(known, None)):

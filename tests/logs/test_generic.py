@@ -29,6 +29,8 @@ def series(text, metric="loss"):
         "step 7: loss tensor(0.2500, device='cuda:0', grad_fn=<NllLossBackward0>)",
         "Epoch: [0][  7/500]\tTime 0.2 (0.3)\tLoss 0.25 (0.5)",
         "Train Epoch: 1 [7/600 (1%)]\tLoss: 0.250000",
+        "Epoch 0, Step 7, used 7.1 (s), avg loss so far is 0.25",
+        "I0203 08:00:05.120 solver.cpp:90] Iteration 7, loss = 0.25",
         "[1,     7] loss: 0.250",
         "Epoch 7/9 - Train: loss 0.25 acc 0.9 | Val: loss 0.5 acc 0.8",
         "step 7: {'loss': np.float32(0.25), 'note': 'step 9 loss 3.5'}",
@@ -57,6 +59,7 @@ def test_the_step_and_the_loss_are_found_however_they_are_written(line):
         "step 2 time cost 0.35",
         "Test: [3/40] Loss 0.52",
         "loss: 0.52",
+        "update:  50%|██  | 2/4 [00:06<00:06,  3.00s/it, policy_loss=0.02, reward=0.5]",
     ],
 )
 def test_other_talk_of_a_loss_makes_no_step(line):
@@ -91,6 +94,20 @@ def test_summaries_and_evaluations_leave_the_training_loss_alone():
     )
     assert series(text) == {10: 2.5, 20: 2.25}
     assert series(text, "eval_loss") == {20: 3.25}
+
+
+def test_a_message_glued_to_a_bar_does_not_take_its_count():
+    assert series("epoch 3\n 50%|██  | 5/10 [00:07<00:07,  1.50s/it]Train Loss: 0.25") == {3: 0.25}
+
+
+def test_a_last_test_does_not_replace_the_validation_loss():
+    text = "step 9 loss 0.5\nval loss 0.75\ntest loss 0.25"
+    assert (series(text, "eval_loss"), series(text, "test_loss")) == ({9: 0.75}, {9: 0.25})
+
+
+def test_a_rate_is_known_by_its_unit():
+    text = "step 7, speed: 12.5 samples/sec, loss: 0.25, 40 ms/step"
+    assert (series(text, "samples_per_s"), series(text, "step_time_s")) == ({7: 12.5}, {7: 0.04})
 
 
 def test_it_stands_down_where_a_format_of_its_own_gives_the_loss():

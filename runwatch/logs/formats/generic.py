@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from runwatch.logs.fields import Meaning
 from runwatch.logs.format import Format
 from runwatch.logs.freeform.counting import Counting
 from runwatch.logs.freeform.hit import FreeformHit, Style
-from runwatch.logs.freeform.words import BATCH_COUNTS, Loss, is_evaluation
+from runwatch.logs.freeform.scan import BAR, BARE
+from runwatch.logs.freeform.words import BATCH_COUNTS, Loss, is_evaluation, key
 from runwatch.logs.hit import MAX_COUNT, Hit
 from runwatch.logs.reader import Reader
 from runwatch.model.records import Progress, Record, Step
@@ -41,6 +43,7 @@ class GenericReader(Reader):
         self._heading: tuple[int, int | None] | None = None  # "Epoch 2/9" on a line of its own
         self._headed: set[Style] = set()  # the styles whose epoch comes from a heading
         self._early_step = 0  # a step that the run has certainly reached
+        self._validates = False
 
     def read(self, hit: Hit) -> Iterator[Record]:
         if not isinstance(hit, FreeformHit) or not hit.fields or _is_aside(hit):
@@ -48,10 +51,11 @@ class GenericReader(Reader):
         counters, values = hit.numbers()
         if not 0 <= values.get("epoch", 0) < 1e9:
             return
+        self._set_test_loss_apart(hit, values)
         style = hit.style
         if style and self._admits(hit, style, values):
             yield from self._step(hit, style, counters, values)
-        elif "eval_loss" in values:
+        elif "eval_loss" in values or (self._validates and "test_loss" in values):
             step = self._evaluated_step(hit, counters, values)
             if self._leader or step is not None:
                 figures = {name: value for name, value in values.items() if is_evaluation(name)}
@@ -60,12 +64,19 @@ class GenericReader(Reader):
             self._heading = int(values["epoch"]), counters.get("epochs")
 
     def is_routine(self, hit: Hit) -> bool:
-        if not isinstance(hit, FreeformHit) or hit.style not in self._trusted:
+        if not isinstance(hit, FreeformHit) or hit.style not in self._trusted or _tests(hit):
             return False
         counting = self._countings.get(hit.style)
         return (
             counting is not None and counting.per_epoch is False and hit.style not in self._headed
         )
+
+    def _set_test_loss_apart(self, hit: FreeformHit, values: dict[str, float]) -> None:
+        """A last test is no point on the curve of validations."""
+        if "eval_loss" in values and not _tests(hit):
+            self._validates = True
+        elif "eval_loss" in values and self._validates:
+            values["test_loss"] = values.pop("eval_loss")
 
     def _admits(self, hit: FreeformHit, style: Style, values: dict[str, float]) -> bool:
         if style in self._trusted:
@@ -93,6 +104,8 @@ class GenericReader(Reader):
             return False
         if not style.count and not values.get("epoch", 0.0).is_integer():
             return False
+        if style.count == BAR and style.loss is Loss.PART and "reward" in values:
+            return False  # the inner loop of one step of reinforcement learning
         printed = hit.line.text[slice(*hit.loss.span)]
         if printed.isdigit() or (hit.loss.number == 0 and len(printed) <= len("0.0")):
             return False
@@ -140,9 +153,15 @@ class GenericReader(Reader):
         return step if counting and not counting.per_epoch and step >= self._early_step else None
 
 
-def _grade(style: Style) -> tuple[bool, bool]:
-    """Steps go before epochs, and the loss itself before its mean or its parts."""
-    return style.count is not None, style.loss > Loss.MEAN
+def _grade(style: Style) -> tuple[bool, ...]:
+    """Steps go before a bare "3/20" and epochs, and the loss before its mean or its parts."""
+    counted = style.count is not None
+    return counted, counted and (style.count != BARE or style.has_epoch), style.loss > Loss.MEAN
+
+
+def _tests(hit: FreeformHit) -> bool:
+    evaluated = (f.name for f in hit.fields if hit.meaning(f) == Meaning("eval_loss"))
+    return any("test" in key(name) for name in evaluated)
 
 
 def _is_aside(hit: FreeformHit) -> bool:

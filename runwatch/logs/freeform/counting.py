@@ -35,14 +35,10 @@ class Counting:
             if self._length:
                 self._starts[self._epoch] = (self._epoch - self._first_epoch) * self._length
         if epoch not in self._starts:
-            if len(self._starts) >= _MAX_EPOCHS:
-                del self._starts[next(iter(self._starts))]
-            passed = (epoch - self._epoch) * self._epoch_length()
-            self._starts[epoch] = max(0, self._starts[self._epoch] + passed)
+            self._enter(epoch)
         elif epoch == self._epoch and length != self._length and self._counts_batches:
             return None
-        if epoch == self._epoch and count > self._count:
-            self._stride = count - self._count
+        self._stride = count - self._count if count > self._count else self._stride
         self._epoch, self._count, self._length = epoch, count, length
         return self._starts[epoch] + count
 
@@ -58,6 +54,12 @@ class Counting:
         if epoch > 1 and self._counts_batches and length:  # resumed, or read from the middle
             self.per_epoch = True
             self._starts[epoch] = (epoch - 1) * length
+
+    def _enter(self, epoch: int) -> None:
+        passed = (epoch - self._epoch) * self._epoch_length()
+        self._starts[epoch] = max(0, self._starts[self._epoch] + passed)
+        if len(self._starts) > _MAX_EPOCHS:
+            del self._starts[next(iter(self._starts))]
 
     def _is_through(self) -> bool:
         return self._length is None or self._count + 2 * self._stride >= self._length

@@ -19,10 +19,12 @@ FREEFORM = "freeform"  # the name of a rule whose lines are read this way
 _MAX_CHARACTERS = 1 << 15
 _RESERVED = frozenset((*COUNTERS, *METRICS, ELAPSED, OUT_OF, BAR, BARE, "rank", "Rank", "pid"))
 _OPENER = re.compile(
-    r"(?i)(?<![a-z_/])((?:global_step|epoch|step|iter(?:ation)?|轮次|步数)[ :=\[\uff1a]{1,3}?) {0,9}\d"
+    r"(?i)(?<![a-z_/])((?:global_step|epoch|step|iter(?:ation)?|轮次|步数)"
+    r"[ :=\[\uff1a]{1,3}?) {0,9}\d"
 )
 _COUNTER_ENDINGS = ("step", "steps", "iter", "iteration", "epoch", "batch", "步数", "轮次")
-_SIDE_LOSS = re.compile(r"aux|policy|actor|critic|pg|kl|entropy|reg|balanc|^[dgz]_|_[dg]$")
+_BAR_END = re.compile(r"(?:it/s|s/it)(?:, [^\[\]]{1,400})?\](?= {0,200}\S)")
+_SIDE_LOSS = re.compile(r"aux|policy|^act|critic|pg|kl|entropy|reg|balanc|^[dgz]_|_[dg]$")
 
 
 class Style(NamedTuple):
@@ -122,6 +124,8 @@ _AS_PRINTED = Meaning("")
 
 def record_starts(text: str) -> list[int]:
     """More than one where ranks wrote into each other, which shows as the same counter again."""
+    if bar := _BAR_END.search(text, 0, _MAX_CHARACTERS):
+        return [0, bar.end()]  # what is glued to a bar may have been printed long before
     if "{" in text:
         return [0, *(match.end() for match in re.finditer(r"\}(?=\{)", text))]
     first = _OPENER.search(text, 0, _MAX_CHARACTERS)

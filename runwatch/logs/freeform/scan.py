@@ -11,11 +11,13 @@ from runwatch.model.records import ELAPSED
 OUT_OF, BARE, BAR = "/", "n", "bar"
 
 _MAX_FIELDS = 600
-_HALF_WIDTH = str.maketrans("\uff1a\uff0c\uff1b\uff1d\uff08\uff09\uff0f\uff5c\uff05【】、。\u3000\t", ":,;=()/|%[],,  ")  # fmt: skip
+_FULL_WIDTH = "\uff1a\uff0c\uff1b\uff1d\uff08\uff09\uff0f\uff5c\uff05【】、。\u3000\t"
+_HALF_WIDTH = str.maketrans(_FULL_WIDTH, ":,;=()/|%[],,  ")
 _HAN = r"[\u4e00-\u9fff]"
 _WRAPPER = r"(?:(?:[\w.]{0,12}[tT]ensor|array|np\.\w{1,9})\(\[{0,2}|\[ {0,8})?"
 # A number with more text stuck to it may have been torn, so it is no number.
 _END = r"(?=[\s,;|)\]}('\"]|$|\.{1,3}(?:\s|$)|:(?!\d))(?!,\d{3})"
+_RATE = r"[a-z]{1,7}/(?:s|sec|it|iter|step|batch)\b(?! {0,9}[:=]| {1,9}[\d.])"
 _TEXT = re.compile(
     r"\|\s{0,9}(?P<frame>\d{1,12})/(?P<frames>\d{1,12}) \[(?P<clock>[\d:]{4,10})<[^,\]]{1,16},"
     r"[^,\]]{1,24}"
@@ -24,15 +26,18 @@ _TEXT = re.compile(
     r"|(?:/(?P<outers>\d{1,6}))?\](?= ?\[ {0,8}\d{1,12}/))"
     r"|(?<![\w@])(?P<counter>(?i:(?:[a-z]{1,10}[_/])?(?:epoch|ep|step|iter(?:ation)?|it|batch)"
     rf"(?:e?s|_idx|_id|_num)?)|轮次|步数|迭代|批次)[ :=#]{{0,12}}(?:[\[(] {{0,8}})?"
-    r"(?P<count>\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:(?: {0,8}/| of) {0,8}(?P<of>\d[\d,]{0,14}\d|\d))?"
+    r"(?P<count>\d{1,3}(?:,\d{3}){1,4}|\d{1,15})"
+    r"(?:(?: {0,8}/| of) {0,8}(?P<of>\d[\d,]{0,14}\d|\d))?"
     rf"(?:{_END}|(?=\[))"
-    rf"|(?<![\w@])(?:(?P<han>{_HAN}{{1,12}}[A-Za-z]{{0,8}}) {{0,4}}[:=]?"
-    r"|(?P<name>[A-Za-z_][\w/@.-]{0,78}(?:\(\w{1,9}\))?)(?: {0,4}(?P<sign>[:=])|(?: is)? ))"
+    r"|(?<![\w@])(?<![A-Za-z][./-])"
+    rf"(?:(?P<han>{_HAN}{{1,12}}[A-Za-z]{{0,8}}) {{0,4}}[:=]?"
+    r"|(?P<name>[A-Za-z_][\w/@.-]{0,78}(?:\(\w{1,9}\))?)"
+    r"(?: {0,4}(?P<sign>[:=])|(?: so far)?(?: is)? ))"
     rf" {{0,16}}{_WRAPPER}(?P<value>{NUMBER})"
-    rf"(?:(?: ?(?P<unit>%|ms|s|sec|min|[MG]i?B)|(?P<suffix>[kKMGBhm]|m?s/[a-z]{{2,5}})))?{_END}"
+    rf"(?: ?(?P<unit>%|ms|s|sec|min|[MG]i?B|{_RATE})|(?P<suffix>[kKMGBhm]))?{_END}"
     r"|(?<![\w/.:-])(?P<done>\d{1,12}) ?/ {0,8}(?P<all>\d{1,12})(?=[\s\]),|]|: )"
-    r"|(?<![\w/.:-])(?P<rate>\d[\d,]{0,14}(?:\.\d{1,20})?) ?(?P<per>[a-z]{1,7}/[a-z]{1,5})\b"
-    r"(?! {0,9}[:=]? {0,9}\d)"
+    r"|(?<![\w/.:-])(?P<rate>\d[\d,]{0,14}(?:\.\d{1,20})?) ?"
+    rf"(?P<per>{_RATE})"
 )
 _DICT_START = re.compile(r"""\{\s{0,4}['"]""")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)"""
@@ -46,6 +51,8 @@ _LABEL = re.compile(
 )
 _LAST_WORDS = re.compile(r"(?:(?<![\w./-])[A-Za-z][A-Za-z_-]{0,19} ){1,3}$")
 _SEPARATORS = " ,;|-()[]:"
+_SOURCE_FILES = (".py", ".cpp", ".cc", ".cu", ".h", ".rs", ".go")  # "train.py:88" is no figure
+_CLOCK_KEYS = ("elapsed_time", "elapsed")
 _PHASE_KEYS = ("split", "mode", "phase", "stage", "type", "event", "kind", "tag", "set")
 
 Found = tuple[Field, bool]  # and whether a label before it says that it is from an evaluation
@@ -84,7 +91,7 @@ def _in_text(text: str, start: int, end: int) -> Iterator[Found]:
         labels = name.lower() in EVALUATION + TRAINING  # "Eval 3 at step 400"
         evaluating = _phase(gap + name if labels else gap, evaluating)
         in_prose = not (match["sign"] or match["han"]) and (first or gap.strip(_SEPARATORS))
-        if not (labels or name.endswith(".py") or (in_prose and not is_known(name))):
+        if not (labels or name.endswith(_SOURCE_FILES) or (in_prose and not is_known(name))):
             yield _field(name, match, "value", match["unit"] or match["suffix"]), evaluating
 
 
@@ -118,8 +125,17 @@ def _counts(match: re.Match[str], gap: str) -> Iterator[Field]:
 
 _COUNTED = ("global", "total", "best", "max", "warmup", "per")
 _COUNT_GROUPS = {
-    "count": "", "of": OUT_OF, "nth": "", "nths": OUT_OF, "frame": BAR, "frames": OUT_OF,
-    "outer": "epoch", "outers": OUT_OF, "inner": "batch", "done": BARE, "all": OUT_OF,
+    "count": "",
+    "of": OUT_OF,
+    "nth": "",
+    "nths": OUT_OF,
+    "frame": BAR,
+    "frames": OUT_OF,
+    "outer": "epoch",
+    "outers": OUT_OF,
+    "inner": "batch",
+    "done": BARE,
+    "all": OUT_OF,
 }
 
 
@@ -136,7 +152,8 @@ def _in_dict(text: str, start: int, end: int, evaluating: bool) -> list[Found]:
             fields.append(_field(name, match, "value"))
         elif match["text"] and key(match["name"]) in _PHASE_KEYS:
             evaluating = _phase(match["text"].replace("_", " "), evaluating)
-        elif match["text"] and key(match["name"]) in ("elapsed_time", "elapsed"):
-            if (seconds := to_seconds(match["text"].strip("'\""))) is not None:
+        elif match["text"] and key(match["name"]) in _CLOCK_KEYS:
+            seconds = to_seconds(match["text"].strip("'\""))
+            if seconds is not None:
                 fields.append(Field(ELAPSED, seconds, None, match.span("text")))
     return [(field, evaluating) for field in fields]

@@ -49,10 +49,25 @@ _MEANINGS = {name: Meaning(name) for name in METRICS if name not in ("loss", "mf
     name: meaning for meaning, names in _SPELLINGS.items() for name in names.split()
 }
 _CHINESE = {
-    "训练": "train", "验证": "val", "测试": "test", "评估": "eval", "平均": "avg",
-    "损失": "loss", "学习率": "lr", "梯度范数": "grad_norm", "奖励": "reward", "总": "total",
-    "轮次": "epoch", "轮": "epoch", "步数": "step", "步": "step", "迭代": "iter",
-    "批次": "batch", "批": "batch", "最佳": "best", "全局": "global",
+    "训练": "train",
+    "验证": "val",
+    "测试": "test",
+    "评估": "eval",
+    "平均": "avg",
+    "损失": "loss",
+    "学习率": "lr",
+    "梯度范数": "grad_norm",
+    "奖励": "reward",
+    "总": "total",
+    "轮次": "epoch",
+    "轮": "epoch",
+    "步数": "step",
+    "步": "step",
+    "迭代": "iter",
+    "批次": "batch",
+    "批": "batch",
+    "最佳": "best",
+    "全局": "global",
     **dict.fromkeys(("当前", "集", "值", "为", "次数", "的"), ""),
 }
 _CHINESE_WORD = re.compile("|".join(_CHINESE))
@@ -109,8 +124,9 @@ def metric_of(field: Field) -> Meaning | None:
     name = key(field.name)
     if (name, field.unit) in (("time", "ms"), ("mfu", "%")):
         return Meaning("mfu" if name == "mfu" else "step_time_s")
-    if field.unit in ("s/it", "s/step", "s/iter", "ms/it", "ms/step", "ms/iter", "ms/batch"):
-        return Meaning("step_time_s", scale=1e-3 if field.unit.startswith("ms") else 1.0)
+    if field.unit and "/" in field.unit:
+        named = name in ("speed", "throughput", "time", "rate") or name in _MEANINGS
+        return _MEANINGS.get(key(field.unit)) if named else None
     meaning = _MEANINGS.get(name)
     if meaning is None or field.unit is None:
         return meaning
