@@ -81,7 +81,7 @@ class MetricFinder:
             held = _held_by(writer) if files else set()
             # Event files name their writer, and so tell whose the files beside them are.
             signed = {path: _signed_by(path, writer) for path in found}
-            beside = {os.path.dirname(p): own for p, own in signed.items() if own is False}
+            beside = {os.path.dirname(p): False for p, own in signed.items() if own is False}
             beside.update({os.path.dirname(p): own for p, own in signed.items() if own})
             for file in sorted(files, key=lambda file: file.folder_changed_at):
                 path = CHECKPOINT_STATE.sub(r"\1checkpoint-*/trainer_state.json", file.path)

@@ -13,13 +13,14 @@ class Claims:
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
-        self._owners: dict[LogId, Job | None] = {}  # None when two living jobs claim the file
+        self._owners: dict[LogId, set[Job]] = {}
 
     def __contains__(self, log: LogId) -> bool:
         return log in self._owners
 
     def of(self, job: Job) -> list[LogId]:
-        return [log for log, owner in self._owners.items() if owner is job]
+        """A file that two jobs claimed at once is neither's."""
+        return [log for log, owners in self._owners.items() if owners == {job}]
 
     def see_processes(self, reading: ProcessReading) -> None:
         ranks = tuple(map(_without_metric_files, reading.ranks))
@@ -27,8 +28,8 @@ class Claims:
         for process, bare in zip(reading.ranks, ranks, strict=True):
             if process is not bare and (job := self._job_of(bare)):
                 for log in _metric_files((*process.own_logs, *process.shared_logs)):
-                    owner = self._owners.get(log, job)
-                    self._owners[log] = job if owner is job or (owner and not owner.alive) else None
+                    if job not in (owners := self._owners.get(log, set())):
+                        self._owners[log] = {job, *(owner for owner in owners if owner.alive)}
 
     def _job_of(self, process: RankProcess) -> Job | None:
         owners = (job for job in self._jobs for m in job.members.values() if m.process is process)

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,8 @@ from runwatch.model.steps import Column
 SEPARATORS = (",", "\t", ";", "|", "，", " ")
 DecimalMark = Literal[".", ",", ""]  # empty while nothing has shown which
 
+AMBIGUOUS_DATE = re.compile(r"\d\d?[/-]\d\d?[/-]\d{4}|\d\d?/\d\d?/\d\d(?!\d)")
+_DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _SPACING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _FRACTION = re.compile(r"\s*[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?\s*")
@@ -80,5 +83,20 @@ def wall_clock(cell: str) -> float:
     if len(cell) >= len("2026-01-01 00:00"):
         with suppress(ValueError):
             return datetime.fromisoformat(cell).replace(tzinfo=timezone.utc).timestamp()
-    stamp = find_stamp(cell)
-    return stamp.seconds if stamp and stamp.dated else math.nan
+    if AMBIGUOUS_DATE.match(cell):
+        return math.nan
+    if (stamp := find_stamp(cell)) and stamp.dated:
+        return stamp.seconds
+    date, _, clock = cell.replace(",", "").strip().rpartition(" ")
+    with suppress(ValueError):
+        time = datetime.fromisoformat(f"1970-01-01 {clock:0>5}+00:00").timestamp()
+        return _midnight(date) + time
+    return math.nan
+
+
+@lru_cache(64)
+def _midnight(date: str) -> float:
+    for spelling in _DATES:
+        with suppress(ValueError):
+            return datetime.strptime(date, spelling).replace(tzinfo=timezone.utc).timestamp()
+    return math.nan

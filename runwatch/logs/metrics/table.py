@@ -47,7 +47,17 @@ class TableReader(MetricReader):
         self._lines_read = 0
         self._after_return = False
         self._last_row = b""
-        self._last_step = 0
+        self._last_step = -1
+        self._unread_time: str | None = None
+
+    @property
+    def problem(self) -> str | None:
+        if self._unread_time is None:
+            return super().problem
+        return super().problem or (
+            f"times such as {self._unread_time} are left out, since day and month could be "
+            "either way round; write them as 2026-03-01 12:00:00"
+        )
 
     def feed(self, data: bytes) -> Iterator[Parsed]:
         if not (data := data.replace(b"\0", b"")):
@@ -73,7 +83,10 @@ class TableReader(MetricReader):
         if growing and not (before and 0 < len(before[-1]) <= len(last[-1])):
             return Parsed()
         rows = self._rows([line], self._lines_read + 1, whole=False)
-        return Parsed({ANYONE: rows} if rows and rows.table.steps[0] >= self._last_step else {})
+        ends_with_step = self._step == len(self._names) - 1
+        if not rows or (ends_with_step and (growing or rows.table.steps[0] <= self._last_step)):
+            return Parsed()  # a figure is mended when the rest comes, but a wrong step is not
+        return Parsed({ANYONE: rows})
 
     def _cells(self, line: bytes) -> list[str]:
         return cells.split(line.decode(), self._layout.separator)
@@ -117,6 +130,8 @@ class TableReader(MetricReader):
         written = texts[self._time]
         if ":" in "".join(written):
             times[:] = list(map(cells.wall_clock, written))
+            unsure = next(filter(None, map(cells.AMBIGUOUS_DATE.match, written)), None)
+            self._unread_time = self._unread_time or (unsure[0] if unsure else None)
             written = [cell if ":" not in cell else "" for cell in written]
         seconds = cells.numbers(written, self._layout.mark).values
         seconds = np.where(seconds > _EPOCH_S[1], seconds / 1000, seconds)
@@ -126,7 +141,7 @@ class TableReader(MetricReader):
         return times
 
     def _figures(self, texts: Sequence[Sequence[str]], dated: Mask) -> dict[str, Column]:
-        columns = {}
+        columns: dict[str, Column] = {}
         for printed, column in self._curves(texts, dated):
             if column.present.any() and (sense := self._namer.name(printed)):
                 columns.setdefault(sense.name, Column(column.values * sense.scale, column.present))
