@@ -218,3 +218,11 @@ def test_a_file_that_two_living_jobs_claim_is_given_to_neither():
         scene.ranks(host, process(0, world_size=1, rendezvous=f"{host}:1", log=table))
     scene.write("step,loss\n1,9\n", table.path, "node01")
     assert [curve(run) for run in scene.snapshot().runs] == [{}, {}]
+
+
+def test_json_lines_merge_with_the_text_log():
+    lines = (
+        json.dumps({"step": s, "loss": loss}) + "\n" for s, loss in enumerate([3.001, 2, 1], 1)
+    )
+    run = Scene().write(megatron_log([3.0, 2.0])).write("".join(lines), "metrics.jsonl").run()
+    assert curve(run) == {1: 3, 2: 2, 3: 1}
