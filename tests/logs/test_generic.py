@@ -47,7 +47,7 @@ def test_the_step_and_the_loss_are_found_however_they_are_written(line):
 @pytest.mark.parametrize(
     "line",
     [
-        'print(f"step {step} loss {loss:.4f}")',
+        'print(f"step {step}, loss = {loss:.4f}")',
         '    log.info("step 10 loss 0.5")',
         "step = 0; loss = 0.0",
         "Namespace(iter=100, loss=0.5, lr=0.1)",
@@ -101,7 +101,7 @@ def test_a_message_glued_to_a_bar_does_not_take_its_count():
 
 
 def test_a_last_test_does_not_replace_the_validation_loss():
-    text = "step 9 loss 0.5\nval loss 0.75\ntest loss 0.25"
+    text = "step 9 loss 0.5\nVal loss: 0.75\nTest loss: 0.25"
     assert (series(text, "eval_loss"), series(text, "test_loss")) == ({9: 0.75}, {9: 0.25})
 
 

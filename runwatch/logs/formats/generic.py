@@ -100,17 +100,17 @@ class GenericReader(Reader):
 
     def _may_begin(self, hit: FreeformHit, style: Style, values: dict[str, float]) -> bool:
         """Whether this can be the first line of its style, and is no list of settings."""
-        if not (style.count or style.has_epoch or self._heading) or hit.loss is None:
+        if not (style.counter or style.has_epoch or self._heading) or hit.loss is None:
             return False
-        if not style.count and not values.get("epoch", 0.0).is_integer():
+        if not style.counter and not values.get("epoch", 0.0).is_integer():
             return False
-        if style.count == BAR and style.loss is Loss.PART and "reward" in values:
+        if style.counter == BAR and style.loss is Loss.PART and "reward" in values:
             return False  # the inner loop of one step of reinforcement learning
         printed = hit.line.text[slice(*hit.loss.span)]
         if printed.isdigit() or (hit.loss.number == 0 and len(printed) <= len("0.0")):
             return False
         doubts = sum(bool(_SETTING.search(field.name)) for field in hit.fields)
-        doubts += style.count in ("steps", "iters", "iterations")
+        doubts += style.counter in ("steps", "iters", "iterations")
         return doubts < (1 if style.loss is Loss.PART else 3)
 
     def _step(
@@ -123,10 +123,10 @@ class GenericReader(Reader):
             epoch, epochs = self._heading
             values["epoch"] = epoch
         step, total = epoch, epochs
-        if style.count:
+        if style.counter:
             if "step" not in counters:
                 return
-            counting = self._countings.get(style) or Counting(style.count, epoch is not None)
+            counting = self._countings.get(style) or Counting(style.counter, epoch is not None)
             self._countings[style] = counting
             step = counting.step(epoch, counters["step"], counters.get("total"))
             total = counting.total(epochs, counters.get("total"))
@@ -143,7 +143,7 @@ class GenericReader(Reader):
     ) -> int | None:
         """None for the step reached, where the line has no count or counts its own batches."""
         leader, step = self._leader, counters.get("step")
-        if leader and not leader.count:
+        if leader and not leader.counter:
             return int(values["epoch"]) if "epoch" in values else None
         if step is None or hit.count in BATCH_COUNTS or (hit.evaluating and "total" in counters):
             return None
@@ -155,8 +155,8 @@ class GenericReader(Reader):
 
 def _grade(style: Style) -> tuple[bool, ...]:
     """Steps go before a bare "3/20" and epochs, and the loss before its mean or its parts."""
-    counted = style.count is not None
-    return counted, counted and (style.count != BARE or style.has_epoch), style.loss > Loss.MEAN
+    counted = style.counter is not None
+    return counted, counted and (style.counter != BARE or style.has_epoch), style.loss > Loss.MEAN
 
 
 def _tests(hit: FreeformHit) -> bool:

@@ -30,7 +30,7 @@ _SIDE_LOSS = re.compile(r"aux|policy|^act|critic|pg|kl|entropy|reg|balanc|^[dgz]
 class Style(NamedTuple):
     """What the step lines of one log have in common."""
 
-    count: str | None
+    counter: str | None
     has_epoch: bool
     loss_name: str
     loss: Loss
