@@ -77,7 +77,7 @@ class Monitor:
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)
             if readable and run.job is None and run.step is None and not run.faults():
-                yield f"{run.id}: no training steps found; see which lines were passed over with --doctor"
+                yield f"{run.id}: no training steps found; --doctor shows the lines passed over"
 
     def _where_it_looked(self) -> Iterator[str]:
         names = [host.name for host in self._cluster.hosts.values() if host.read_at is not None]

@@ -73,6 +73,10 @@ class Log:
         return [*self._sightings.values(), *map(Sighting, self._last_line_errors)]
 
     @property
+    def speakers(self) -> set[Speaker]:
+        return {*self.tracks, *self.figures, *(each.error.line.speaker for each in self.sightings)}
+
+    @property
     def finished(self) -> bool:
         return self.last_mark is not None and self.last_mark.kind == "finish"
 

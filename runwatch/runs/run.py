@@ -55,7 +55,8 @@ class RunFacts:
         self.job, self.logs = job, logs
         self.members = list(job.members.values()) if job else []
         texts = [log for log in logs if not log.is_metric_file]
-        self.roster = Roster(self.members, [log.id for log in texts])
+        heard = {log.id: log.speakers for log in texts}
+        self.roster = Roster(self.members, list(heard), heard, self.world_size)
         recorded = [track for log in logs if log.is_metric_file for track in log.tracks.values()]
         tracks = [track for log in texts for track in log.tracks.values()]
         tracks.sort(key=lambda track: self.roster.rank_of(track.log, track.speaker) or 0)

@@ -81,7 +81,10 @@ class Track:
         step = int(row.table.steps[0])
         columns = row.table.columns
         metric = next((m for m in _TRAINING_METRICS if m in columns and columns[m].present[0]), "")
-        if metric and (self._start_announced or self._goes_back(step, metric)):
+        goes_back = bool(metric) and not self._start_announced and self._goes_back(step, metric)
+        if goes_back and metric not in ("loss", "reward") and self._goes_back(step, "loss"):
+            return  # another counter, such as an engine's updates beside a script's batches
+        if goes_back or (metric and self._start_announced):
             self._start_announced = False
             self.restarts.append(step)
             self.abandoned.merge(self.table.cut_from(step))

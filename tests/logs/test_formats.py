@@ -81,3 +81,14 @@ def test_torchtitan_ranks_without_a_prefix_give_each_step_once_with_the_real_los
     run = read_log("".join(line.format(n, loss) for n in range(1, 200) for loss in losses))
     assert [row["loss"] for row in rows(run).values()] == ["3.5"] * 199
     assert not run.restarts
+
+
+def test_an_engine_that_counts_updates_does_not_restart_a_script_that_counts_batches():
+    engine = "[INFO] [logging.py:96:log_dist] [Rank 0] step={}, skipped=0, lr=[9e-05], mom=[0.0]\n"
+    text = "".join(
+        f"step {n} | loss 2.5 | lr 1e-4\n" + (engine.format(n // 4) if n % 4 == 0 else "")
+        for n in range(1, 21)
+    )
+    run = read_log(text)
+    assert run.restarts == ()
+    assert {row["lr"] for row in rows(run).values()} == {"0.0001"}

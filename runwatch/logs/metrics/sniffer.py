@@ -71,4 +71,6 @@ class Sniffer:
         strict = separator == " " or not self._is_named
         if len(row) <= max(step, 1) or (strict and len(row) != len(names)):
             return None
+        if strict and 2 * sum(cells.number(cell, "") is not None for cell in row) <= len(row):
+            return None  # a sentence such as `step 5 loss 1.5`
         return row if cells.number(row[step], "", whole=True) is not None else None
