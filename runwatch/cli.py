@@ -46,6 +46,13 @@ _SECONDS = click.FloatRange(0.05, 86400)
 @click.option(
     "--interval", type=_SECONDS, default=2.0, metavar="S", help="Seconds between readings (2)."
 )
+@click.option(
+    "--hang-after",
+    type=click.FloatRange(0, min_open=True),
+    metavar="S",
+    help="Call a run hung after this long without a step.",
+)
+@click.option("--stacks", is_flag=True, help="Take the ranks' Python stacks, with py-spy.")
 @click.option("--once", is_flag=True, help="Read everything there is, print a snapshot, and exit.")
 @click.option(
     "--duration", type=click.FloatRange(0), metavar="S", help="Watch this long before printing."
@@ -76,7 +83,7 @@ def command(**given: Any) -> Exit:
 
         return run_doctor(options)
     prints = options.format or options.output or options.fail_on or options.duration is not None
-    if options.once or prints or not sys.stdout.isatty():
+    if options.once or options.stacks or prints or not sys.stdout.isatty():
         from runwatch.once import run_once
 
         return run_once(options)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
 from runwatch.findings.examiner import Examiner
-from runwatch.findings.unreachable import out_of_reach, unreachable
+from runwatch.findings.policy import Policy
 from runwatch.logs.catalog import Catalog
 from runwatch.model.feed import Excerpt
 from runwatch.model.readings import CaughtUp, Reading
@@ -20,13 +21,19 @@ class Monitor:
         sources: int = 1,
         simulated: bool = False,
         problems: Sequence[str] = (),
+        policy: Policy | None = None,
     ) -> None:
         """`problems` are those met while setting up, which every snapshot repeats."""
         self._setup_problems = problems
+        self._policy = policy or Policy()
         self._cluster = Cluster(catalog)
         self._examiners: dict[RunFacts, Examiner] = {}
         self._sources_behind = sources
         self._simulated = simulated
+
+    @property
+    def interval_s(self) -> float:
+        return self._policy.interval_s
 
     @property
     def caught_up(self) -> bool:
@@ -46,7 +53,9 @@ class Monitor:
 
     def snapshot(self, now: float) -> Snapshot:
         runs = self._cluster.runs()
-        self._examiners = {run: self._examiners.get(run) or Examiner(run) for run in runs}
+        self._examiners = {
+            run: self._examiners.get(run) or Examiner(run, self._policy) for run in runs
+        }
         hosts = self._cluster.hosts.values()
         return Snapshot(
             taken_at=now,

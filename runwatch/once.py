@@ -18,7 +18,7 @@ def run_once(options: Options) -> Exit:
         _check_output(Path(options.output), options)
     watch = watch_for(options, previews=False)
     with interrupt_deferred() as interrupted, closing(watch):
-        snapshot = watch.settle(options.duration or 0, interrupted)
+        snapshot = watch.settle(options.duration or 0, interrupted, options.stacks)
     for message in _messages(snapshot):
         say(message)
     format = options.format or format_for(options.output)

@@ -15,6 +15,8 @@ class Options:
     patterns: tuple[str, ...] = ()
     doctor: bool = False
     interval: float = 2.0
+    hang_after: float | None = None
+    stacks: bool = False
     once: bool = False
     duration: float | None = None
     format: str | None = None

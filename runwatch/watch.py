@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import Reading, Source
+from runwatch.model.readings import Reading, Source, StackReading, StackSource
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.monitor import Monitor
 
@@ -15,6 +15,8 @@ _BACKLOG = 8  # readings; a chunk of a log may be a megabyte
 _POLL_S = 0.25
 _GATHER_S = 0.05  # readings come in bursts, and one snapshot should show the whole burst
 _IDLE_S = 1.0  # ages and silences grow without any news
+_STACKS_S = 20.0
+_MAX_LOOK_S = 5.0
 _WORK_SHARE = 0.1  # of the time, at most, goes into making snapshots
 
 
@@ -34,6 +36,8 @@ class Watch:
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._started = False
+        self._stacks_owed = 0
+        self._stacks_in = threading.Event()
 
     @property
     def read_anything(self) -> bool:
@@ -46,14 +50,30 @@ class Watch:
                 source.start(self._emit)
 
     def settle(
-        self, duration_s: float = 0, interrupted: Callable[[], bool] = lambda: False
+        self,
+        duration_s: float = 0,
+        interrupted: Callable[[], bool] = lambda: False,
+        stacks: bool = False,
     ) -> Snapshot:
         """Read all there is, and go on for at least this long."""
         end = time.monotonic() + duration_s
         self.start()
-        while not (interrupted() or (self._monitor.caught_up and time.monotonic() >= end)):
-            self._fold_next(_POLL_S)
-        return self._snapshot()
+        self._fold_until(lambda: interrupted() or self._monitor.caught_up)
+        snapshot = self._snapshot()
+        if any(run.state == "stalled" and not run.cause for run in snapshot.runs):
+            # It takes a second look to tell a rank that sleeps from one that works.
+            end = max(end, time.monotonic() + min(self._monitor.interval_s, _MAX_LOOK_S) + 1)
+        while time.monotonic() < end and not interrupted():
+            # Detectors of devices judge by what lasts, so they need to look all along.
+            look_at = min(end, time.monotonic() + _IDLE_S)
+            self._fold_until(lambda: interrupted() or time.monotonic() >= look_at)  # noqa: B023
+            snapshot = self._snapshot()
+        if stacks and self._ask_for_stacks():
+            give_up = time.monotonic() + _STACKS_S
+            done = self._stacks_in.is_set
+            self._fold_until(lambda: interrupted() or done() or time.monotonic() > give_up)
+            snapshot = self._snapshot()
+        return snapshot
 
     def snapshots(self) -> Iterator[Snapshot]:
         self.start()
@@ -72,14 +92,32 @@ class Watch:
         with self._lock:
             return self._monitor.last_lines(run_id, rank)
 
+    def take_stacks(self) -> bool:
+        asked = self._ask_for_stacks()
+        if asked:
+            self._stacks_in.wait(_STACKS_S)
+        return asked
+
     def close(self) -> None:
         if self._closed.is_set():
             return
         self._closed.set()
+        self._stacks_in.set()
         with suppress(queue.Full):
             self._readings.put_nowait(None)
         for source in self._sources:
             source.stop()
+
+    def _ask_for_stacks(self) -> bool:
+        with self._lock:
+            self._stacks_in.clear()
+            able = (source for source in self._sources if isinstance(source, StackSource))
+            self._stacks_owed = sum(source.take_stacks() for source in able)
+            return self._stacks_owed > 0
+
+    def _fold_until(self, done: Callable[[], bool]) -> None:
+        while not done():
+            self._fold_next(_GATHER_S)
 
     def _emit(self, reading: Reading) -> None:
         while not self._closed.is_set():
@@ -97,6 +135,10 @@ class Watch:
                 listener(reading)
             with self._lock:
                 self._monitor.fold(reading)
+                if isinstance(reading, StackReading):
+                    self._stacks_owed -= 1
+                    if self._stacks_owed <= 0:
+                        self._stacks_in.set()
 
     def _snapshot(self) -> Snapshot:
         with self._lock:

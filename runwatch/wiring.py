@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from runwatch.config import load_config
+from runwatch.findings.policy import Policy
 from runwatch.model.readings import Reading
 from runwatch.monitor import Monitor
 from runwatch.options import Options
@@ -13,6 +15,8 @@ from runwatch.watch import Watch
 def watch_for(options: Options, *listeners: Callable[[Reading], None], previews: bool) -> Watch:
     """With `previews`, the end of a large log is read first."""
     catalog, problems = load_catalog(options.patterns)
+    config = load_config()
+    policy = Policy(options.interval, options.hang_after, config.thresholds, config.switched_off)
     sources = sources_for(options, previews=previews)
-    monitor = Monitor(catalog, len(sources), options.demo is not None, problems)
+    monitor = Monitor(catalog, len(sources), options.demo is not None, problems, policy)
     return Watch(sources, monitor, listeners)

@@ -7,8 +7,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from runwatch.model.steps import Series
+from runwatch.model.units import metric_value
 from runwatch.reports.sparkline import thin
-from runwatch.reports.units import metric_value
 from runwatch.tui.look import FAINT, dotted, lines, muted, toned
 from runwatch.tui.metrics import figure
 

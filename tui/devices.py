@@ -4,7 +4,7 @@ from textual.content import Content
 
 from runwatch.model.devices import Device
 from runwatch.model.snapshot import Snapshot
-from runwatch.reports.units import gib
+from runwatch.model.units import gib
 from runwatch.tui.look import bar, dotted, muted, toned
 
 _MOST_LISTED = 128

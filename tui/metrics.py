@@ -7,7 +7,7 @@ from textual.content import Content
 
 from runwatch.model.snapshot import Run
 from runwatch.model.steps import Series
-from runwatch.reports.units import metric_value
+from runwatch.model.units import metric_value
 from runwatch.tui.look import UNKNOWN, toned
 
 HEADLINE = {"loss": "loss", "reward": "reward", "step_time_s": "step time"}

@@ -3,7 +3,7 @@
 from textual.content import Content
 
 from runwatch.model.snapshot import Snapshot
-from runwatch.reports.units import counted
+from runwatch.model.units import counted
 
 
 def explanation(snapshot: Snapshot) -> list[Content]:

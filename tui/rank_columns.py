@@ -8,8 +8,8 @@ from textual.content import Content
 
 from runwatch.model.findings import Severity
 from runwatch.model.snapshot import Rank, Run, Snapshot
+from runwatch.model.units import age, gib
 from runwatch.reports.sparkline import sparkline
-from runwatch.reports.units import age, gib
 from runwatch.reports.wording import rank_status
 from runwatch.tui.look import TRACE, UNKNOWN, bar, mark, muted, toned
 from runwatch.tui.metrics import figure

@@ -10,7 +10,7 @@ from textual.widgets import Footer
 
 from runwatch.model.feed import Feed
 from runwatch.model.snapshot import Rank, Run, Snapshot
-from runwatch.reports.units import age
+from runwatch.model.units import age
 from runwatch.tui import troubles
 from runwatch.tui.chart import Chart
 from runwatch.tui.devices import describe

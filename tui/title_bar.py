@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from runwatch.model.snapshot import Run, Snapshot
-from runwatch.reports.units import age, counted
+from runwatch.model.units import age, counted
 from runwatch.tui.look import dotted, muted
 
 

@@ -7,7 +7,7 @@ from runwatch.doctor.census import Census
 from runwatch.doctor.check import Check
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Run
-from runwatch.reports.units import counted
+from runwatch.model.units import counted
 
 _SHOWN_KINDS = 3
 _SHOWN_LOGS = 4

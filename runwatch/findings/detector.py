@@ -1,17 +1,52 @@
-"""What a detector is."""
+"""What a detector is. Each file in `detectors/` holds one, and is found by being there."""
 
+import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Protocol
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import ClassVar
 
 from runwatch.model.findings import Evidence, Finding
 from runwatch.runs.run import RunFacts
 
+_PACKAGE = "runwatch.findings.detectors"
 
-class Detector(Protocol):
-    """One for each run, made anew when the run's history is rewritten. It does no I/O."""
 
+@dataclass
+class Detector(ABC):
+    """One for each run. It does no I/O, and its work is in proportion to what is new.
+
+    A subclass is a dataclass whose fields are its thresholds, which the user can set under
+    `[findings.KIND]`. What it remembers is set up in `__post_init__`.
+    """
+
+    kind: ClassVar[str]
+    other_kinds: ClassVar[tuple[str, ...]] = ()  # that it may report too
+    reads_steps: ClassVar[bool] = True  # then it is made anew when the step table is rewritten
+
+    @classmethod
+    def kinds(cls) -> tuple[str, ...]:
+        return (cls.kind, *cls.other_kinds)
+
+    @abstractmethod
     def check(self, run: RunFacts, now: float) -> Iterable[Finding]:
-        """Every finding of its kind so far, past ones included."""
+        """Every finding so far, past ones included."""
+
+
+@cache
+def detectors() -> tuple[type[Detector], ...]:
+    files = pkgutil.iter_modules(import_module(_PACKAGE).__path__)
+    modules = [import_module(f"{_PACKAGE}.{file.name}") for file in files]
+    return tuple(
+        member
+        for module in modules
+        for member in vars(module).values()
+        if isinstance(member, type)
+        and issubclass(member, Detector)
+        and member.__module__ == module.__name__
+    )
 
 
 def quoted(run: RunFacts, *steps: int) -> tuple[Evidence, ...]:

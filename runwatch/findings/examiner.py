@@ -1,40 +1,41 @@
 """Run every detector over a run, and say how the run stands."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from runwatch.findings.detector import Detector
-from runwatch.findings.errors import Errors
-from runwatch.findings.nan import NanLoss
-from runwatch.findings.spike import LossSpike
-from runwatch.findings.unreachable import UnreachableHosts
+from runwatch.findings.causes.diagnosis import Diagnoser, Diagnosis
+from runwatch.findings.detector import Detector, detectors
+from runwatch.findings.hang import Hang
+from runwatch.findings.policy import Policy
+from runwatch.findings.stacks import group_stacks
+from runwatch.findings.state import state_of, vanished
+from runwatch.findings.trend import trend_of
 from runwatch.model.findings import SEVERITIES, Cause, Finding
-from runwatch.model.snapshot import Run, RunState
+from runwatch.model.snapshot import Rank, Run, RunState
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunFacts
 
-DETECTORS: tuple[Callable[[], Detector], ...] = (Errors, NanLoss, LossSpike, UnreachableHosts)
-
 
 class Examiner:
-    def __init__(self, run: RunFacts) -> None:
+    def __init__(self, run: RunFacts, policy: Policy) -> None:
         self._run = run
-        self._detectors: list[Detector] = []
+        self._policy = policy
+        self._detectors: dict[type[Detector], Detector] = {}
         self._revision: int | None = None
+        self._hang = Hang(**policy.thresholds.get(Hang.kind, {}))
+        self._diagnoser = Diagnoser()
 
     def examine(self, now: float) -> Run:
-        run, timeline = self._run, self._run.timeline
-        if self._revision != timeline.revision:
-            self._revision, self._detectors = timeline.revision, [make() for make in DETECTORS]
-        findings = [finding for d in self._detectors for finding in d.check(run, now)]
+        run, timeline, policy = self._run, self._run.timeline, self._policy
+        stacks = group_stacks(run.members)
+        diagnosis = self._diagnoser.diagnose(run, self._wanted(self._detect(now)))
+        stall = self._hang.check(run, now, stacks, policy.hang_after_s)
+        state = state_of(run, diagnosis, stall, now, policy.interval_s)
+        findings, cause = _conclude(run, state, diagnosis, stall)
+        findings = self._wanted(findings)
+        findings.sort(key=lambda finding: _urgency(finding, cause))
         if any(log.partial for log in run.logs):
             findings = list(map(_without_line_numbers, findings))
-        findings.sort(key=lambda f: (not f.active, -SEVERITIES.index(f.severity)))
-        fatal = next((f for f in findings if f.active and f.severity == "critical"), None)
-        state = _state(run, fatal, now)
-        cause = _cause(fatal) if fatal and state == "failed" else None
-        blamed = fatal.ranks if fatal and cause else ()
-        going = state in ("running", "stalled")
         latest = latest_values(timeline.current)
         timed = {"step_time_s": run.pace_s} if run.pace_s and "step_time_s" not in latest else {}
         return Run(
@@ -45,17 +46,64 @@ class Examiner:
             logs=tuple(log.id for log in run.logs),
             step=run.step,
             total_steps=run.total_steps,
-            eta_s=_seconds_left(run) if going else None,
+            eta_s=_seconds_left(run) if state == "running" else None,
             written_at=run.stepped_at,
             table=timeline.whole,
             latest=latest | timed,
             derived=timeline.derived.union(timed),
             restarts=timeline.restarts,
-            ranks=tuple(replace(r, state="failed") if r.rank in blamed else r for r in run.ranks),
+            trend=trend_of(timeline.current, findings, run.has_policy_loss),
+            ranks=_with_blame(run.ranks, cause if state == "failed" else None),
             findings=tuple(findings),
             cause=cause,
-            notes=tuple(_notes(run)),
+            stacks=stacks,
+            notes=tuple(_notes(run, state)),
         )
+
+    def _detect(self, now: float) -> Iterator[Finding]:
+        rewritten = self._revision != self._run.timeline.revision
+        self._revision = self._run.timeline.revision
+        for kind in detectors():
+            if kind not in self._detectors or (rewritten and kind.reads_steps):
+                self._detectors[kind] = kind(**self._policy.thresholds.get(kind.kind, {}))
+            yield from self._detectors[kind].check(self._run, now)
+
+    def _wanted(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [each for each in findings if each.kind not in self._policy.switched_off]
+
+
+def _conclude(
+    run: RunFacts, state: RunState, diagnosis: Diagnosis, stall: Finding | None
+) -> tuple[Sequence[Finding], Cause | None]:
+    """The findings and the cause, in the light of the run's state."""
+    findings = diagnosis.findings
+    if state == "failed":
+        if diagnosis.dead:
+            return findings, diagnosis.cause
+        return (*findings, vanished(run)), Cause.of(vanished(run))
+    if state == "stalled" and stall:
+        if diagnosis.dead:  # the error explains the silence
+            return findings, diagnosis.cause
+        return (*findings, stall), Cause.of(stall) if stall.kind == "hang" else None
+    if state in ("running", "starting"):
+        return [_unconfirmed(each) if each.from_error else each for each in findings], None
+    return findings, diagnosis.cause if state == "unknown" or diagnosis.dead else None
+
+
+def _unconfirmed(error: Finding) -> Finding:
+    """An error may have been caught, so it is no alarm until the run stops or a rank ends."""
+    return replace(error, severity="info") if error.active else error
+
+
+def _urgency(finding: Finding, cause: Cause | None) -> tuple[bool, bool, int]:
+    is_cause = cause is not None and cause.summary == finding.summary
+    return not is_cause, not finding.active, -SEVERITIES.index(finding.severity)
+
+
+def _with_blame(ranks: Sequence[Rank], cause: Cause | None) -> tuple[Rank, ...]:
+    if cause is None or cause.rank is None:
+        return tuple(ranks)
+    return tuple(replace(r, state="failed") if r.rank == cause.rank else r for r in ranks)
 
 
 def _seconds_left(run: RunFacts) -> float | None:
@@ -64,29 +112,14 @@ def _seconds_left(run: RunFacts) -> float | None:
 
 
 def _without_line_numbers(finding: Finding) -> Finding:
-    return replace(finding, evidence=tuple(replace(e, line=None) for e in finding.evidence))
+    return replace(
+        finding,
+        evidence=tuple(replace(each, line=None) for each in finding.evidence),
+        symptoms=tuple(map(_without_line_numbers, finding.symptoms)),
+    )
 
 
-def _state(run: RunFacts, fatal: Finding | None, now: float) -> RunState:
-    if run.alive:
-        # With no log, or only part of the job in view, it may well be training.
-        sees_all = run.logs and len(run.members) >= (run.world_size or 0)
-        return "starting" if run.step is None and sees_all else "running"
-    if fatal and fatal.kind != "nan":
-        return "failed"
-    if run.completed:
-        return "finished"
-    grew_at = max(filter(None, (log.grew_at for log in run.logs)), default=None)
-    patience_s = max(60.0, 10 * (run.pace_s or 0))
-    return "running" if not run.job and grew_at and now - grew_at < patience_s else "unknown"
-
-
-def _cause(finding: Finding) -> Cause:
-    rank = finding.ranks[0] if len(finding.ranks) == 1 else None
-    return Cause(finding.kind, finding.summary, rank, finding.host, finding.step)
-
-
-def _notes(run: RunFacts) -> Iterator[str]:
+def _notes(run: RunFacts, state: RunState) -> Iterator[str]:
     traits = [format.traits for format in run.formats]
     lacks_loss = "loss" not in run.timeline.current.columns
     if 0 < len(run.members) < (run.world_size or 0):
@@ -97,3 +130,5 @@ def _notes(run: RunFacts) -> Iterator[str]:
         yield f"{note}. Name the job's other hosts too"
     elif lacks_loss:
         yield from filter(None, (each.without_loss for each in traits))
+    if run.ended_at and state != "failed" and not run.completed:
+        yield "Its ranks have ended with no error; the log does not say that it reached its end"

@@ -29,3 +29,6 @@ class Device:
     processes: tuple[DeviceProcess, ...] | None = None  # None: the tool printed no list
     uuid: str | None = None
     bus_id: str | None = None
+    clock_mhz: float | None = None
+    throttling: str | None = None  # why its clock is held down, if that does harm
+    uncorrected_ecc_errors: int | None = None  # since the driver was loaded

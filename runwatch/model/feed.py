@@ -24,4 +24,7 @@ class Feed(Protocol):
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         """The end of what this rank wrote, or None when it has no log."""
 
+    def take_stacks(self) -> bool:
+        """Return once they are in, for the next snapshot to show. False if no rank is in view."""
+
     def close(self) -> None: ...

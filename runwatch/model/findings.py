@@ -8,6 +8,12 @@ from runwatch.model.readings import LogId
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
+CAUSE_KINDS = (
+    *("oom", "host_oom", "nan", "loss_scale_collapse", "exception", "hardware", "network"),
+    *("collective_timeout", "dataloader", "storage", "rendezvous", "scheduler", "segfault"),
+    *("killed", "hang"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -27,6 +33,8 @@ class Finding:
     host: str | None = None
     step: int | None = None  # where it began
     active: bool = True
+    symptoms: "tuple[Finding, ...]" = ()  # what other ranks and the launcher said in consequence
+    from_error: bool = False  # it rests on an error message, not on figures
 
     def at_least(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
@@ -41,3 +49,8 @@ class Cause:
     rank: int | None = None
     host: str | None = None
     step: int | None = None
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Cause":
+        rank = finding.ranks[0] if len(finding.ranks) == 1 else None
+        return cls(finding.kind, finding.summary, rank, finding.host, finding.step)

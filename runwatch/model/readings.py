@@ -5,9 +5,11 @@ Every time is in seconds since the epoch on the client's clock, whatever a node'
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from runwatch.model.devices import Device
+from runwatch.model.stacks import Stack
+from runwatch.model.system import Activity, KernelLine, System
 
 HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
 
@@ -55,6 +57,9 @@ class RankProcess:
     rendezvous: str | None = None  # what joins hosts, as written: "node01:6000"
     command: str = ""  # without any value that could be a secret
     stopped: bool = False
+    started_at: float | None = None  # the same in every reading
+    buffered: bool = False  # what it prints reaches its log only in blocks
+    activity: Activity | None = None
     container_pid: int | None = None
     visible_devices: Mapping[str, str] = field(default_factory=dict)  # by variable name
     own_logs: tuple[LogId, ...] = ()  # files that no other rank writes
@@ -69,6 +74,32 @@ class ProcessReading:
     at: float
     ranks: tuple[RankProcess, ...]
     notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
+
+
+@dataclass(frozen=True, slots=True)
+class SystemReading:
+    host: str
+    at: float
+    system: System
+
+
+@dataclass(frozen=True, slots=True)
+class KernelReading:
+    """What the kernel's log has newly said of devices and of memory."""
+
+    host: str
+    at: float
+    lines: tuple[KernelLine, ...]
+    readable: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class StackReading:
+    """The answer to `take_stacks`, for all of a host's ranks."""
+
+    host: str
+    at: float
+    stacks: tuple[Stack, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +139,10 @@ class CaughtUp:
     at: float
 
 
-Reading = HostStatus | DeviceReading | ProcessReading | LogChunk | LogProblem | CaughtUp
+HostReading = (
+    HostStatus | DeviceReading | ProcessReading | SystemReading | KernelReading | StackReading
+)
+Reading = HostReading | LogChunk | LogProblem | CaughtUp
 
 
 class Source(Protocol):
@@ -117,3 +151,9 @@ class Source(Protocol):
 
     def stop(self) -> None:
         """End every thread, connection and process of this source, promptly."""
+
+
+@runtime_checkable
+class StackSource(Protocol):
+    def take_stacks(self) -> int:
+        """Ask each host with ranks, and return at once how many StackReadings will follow."""

@@ -11,7 +11,9 @@ from typing import Literal
 from runwatch.model.devices import Device
 from runwatch.model.findings import Cause, Finding
 from runwatch.model.readings import HostState, LogId
+from runwatch.model.stacks import Stacks
 from runwatch.model.steps import Series, StepTable
+from runwatch.model.system import System
 
 RunState = Literal["starting", "running", "stalled", "failed", "finished", "unknown"]
 RankState = Literal["running", "stopped", "failed", "exited", "unknown"]
@@ -27,6 +29,8 @@ class Host:
     age_s: float | None = None  # since its last reading of any kind
     devices: tuple[Device, ...] = ()
     devices_read_at: float | None = None
+    system: System | None = None
+    kernel_log_readable: bool | None = None
     notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
 
 
@@ -56,6 +60,9 @@ class Trend:
     verdict: Verdict
     metric: str = "loss"
     change_percent: float | None = None
+    first_step: int | None = None
+    last_step: int | None = None
+    recent: "Trend | None" = None  # of the last part alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,7 @@ class Run:
     ranks: tuple[Rank, ...] = ()
     findings: tuple[Finding, ...] = ()  # the most pressing first
     cause: Cause | None = None
+    stacks: Stacks | None = None  # only if they were asked for
     notes: tuple[str, ...] = ()  # limits of this view: "8 of 64 ranks seen; …"
 
 

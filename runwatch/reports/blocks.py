@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 
 from runwatch.model.findings import Severity
-from runwatch.reports.units import UNKNOWN
+from runwatch.model.units import UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)

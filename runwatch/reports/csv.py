@@ -8,7 +8,7 @@ import numpy as np
 
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.model.steps import Column, Floats, StepTable
-from runwatch.reports.units import is_count
+from runwatch.model.units import is_count
 
 _KEYS = ("run", "step", "time")
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -11,8 +11,8 @@ from runwatch.model.devices import Device
 from runwatch.model.findings import Finding
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
+from runwatch.model.units import is_count
 from runwatch.reports.summary import summarise
-from runwatch.reports.units import is_count
 from runwatch.reports.wording import verdict
 
 SCHEMA = 1

@@ -7,9 +7,9 @@ from datetime import datetime, timezone
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.snapshot import Host, Run, Snapshot
 from runwatch.model.text import plain
+from runwatch.model.units import age, counted, rank_ranges
 from runwatch.reports import tables
 from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
-from runwatch.reports.units import age, counted, rank_ranges
 from runwatch.reports.wording import finding_title, host_status, progress, verdict
 
 # With these limits a report on one run of thousands of ranks still fits in an issue's comment.

@@ -7,9 +7,9 @@ from runwatch.model.devices import Device
 from runwatch.model.findings import SEVERITIES
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
 from runwatch.model.steps import METRICS
+from runwatch.model.units import UNKNOWN, age, counted, gib, metric_value, rank_ranges
 from runwatch.reports.blocks import Block, Heading, Lines, Table, at_most, left_out, shortened
 from runwatch.reports.sparkline import sparkline
-from runwatch.reports.units import UNKNOWN, age, counted, gib, metric_value, rank_ranges
 from runwatch.reports.wording import MARKS, Status, rank_status
 
 _MOST_ROWS = 64

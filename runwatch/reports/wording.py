@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from runwatch.model.findings import SEVERITIES, Finding, Severity
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
-from runwatch.reports.units import age, counted, duration
+from runwatch.model.units import age, counted, duration
 
 Status = tuple[Severity | None, str]  # no severity: all is well
 

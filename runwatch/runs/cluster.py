@@ -8,11 +8,12 @@ from fnmatch import fnmatchcase
 from runwatch.logs.catalog import Catalog
 from runwatch.model.readings import (
     DeviceReading,
-    HostStatus,
+    HostReading,
     LogChunk,
     LogId,
     LogProblem,
     ProcessReading,
+    StackReading,
 )
 from runwatch.model.text import plain
 from runwatch.runs.claims import Claims
@@ -35,9 +36,7 @@ class Cluster:
         self._runs: dict[Job | LogId, RunFacts] = {}
         self._grouped: tuple[object, list[list[Log]]] = (None, [])
 
-    def fold(
-        self, reading: HostStatus | DeviceReading | ProcessReading | LogChunk | LogProblem
-    ) -> None:
+    def fold(self, reading: HostReading | LogChunk | LogProblem) -> None:
         if isinstance(reading, LogChunk):
             self._read(reading)
         elif isinstance(reading, LogProblem):
@@ -48,6 +47,8 @@ class Cluster:
                 self._jobs.see_devices(reading)
             elif isinstance(reading, ProcessReading):
                 self._claims.see_processes(reading)
+            elif isinstance(reading, StackReading):
+                self._jobs.see_stacks(reading)
             self.hosts.setdefault(reading.host, HostRecord(reading.host)).see(reading)
 
     @property

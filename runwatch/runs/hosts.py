@@ -1,10 +1,20 @@
 """The latest word from each host."""
 
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import dataclass, field, replace
 
 from runwatch.model.devices import Device
-from runwatch.model.readings import DeviceReading, HostState, HostStatus, ProcessReading
+from runwatch.model.readings import (
+    DeviceReading,
+    HostReading,
+    HostState,
+    HostStatus,
+    KernelReading,
+    ProcessReading,
+    SystemReading,
+)
 from runwatch.model.snapshot import Host
+from runwatch.model.system import KernelLine, System
 from runwatch.model.text import plain
 
 
@@ -19,19 +29,31 @@ class HostRecord:
     devices_read_at: float | None = None
     device_error: str | None = None
     notes: tuple[str, ...] = ()
+    system: System | None = None
+    kernel_lines: deque[KernelLine] = field(default_factory=lambda: deque(maxlen=256))
+    kernel_log_readable: bool | None = None
+    back_at: float = 0.0  # when it last came back after a break
 
-    def see(self, reading: HostStatus | DeviceReading | ProcessReading) -> None:
-        if isinstance(reading, HostStatus):
-            self.state, self.error = reading.state, _plain(reading.error)
-            self.hostname = reading.hostname or self.hostname
-            return
-        self.read_at = max(reading.at, self.read_at or 0)
-        if isinstance(reading, ProcessReading):
-            self.notes = tuple(map(plain, reading.notes))
-            return
-        self.device_error = _plain(reading.error)
-        if reading.devices or not reading.error:  # else the last ones stay, and show their age
-            self.devices, self.devices_read_at = reading.devices, reading.at
+    def see(self, reading: HostReading) -> None:
+        if not isinstance(reading, HostStatus):
+            self.read_at = max(reading.at, self.read_at or 0)
+        match reading:
+            case HostStatus():
+                if reading.state == "ok" and self.state != "ok" and self.read_at:
+                    self.back_at = reading.at
+                self.state, self.error = reading.state, _plain(reading.error)
+                self.hostname = reading.hostname or self.hostname
+            case ProcessReading():
+                self.notes = tuple(map(plain, reading.notes))
+            case SystemReading():
+                self.system = reading.system
+            case KernelReading():
+                self.kernel_log_readable = reading.readable
+                self.kernel_lines += (replace(k, text=plain(k.text)) for k in reading.lines)
+            case DeviceReading():
+                self.device_error = _plain(reading.error)
+                if reading.devices or not reading.error:  # else the last stay, and show their age
+                    self.devices, self.devices_read_at = reading.devices, reading.at
 
     def snapshot(self, now: float) -> Host:
         age_s = None if self.read_at is None else max(0.0, now - self.read_at)
@@ -43,6 +65,8 @@ class HostRecord:
             age_s,
             self.devices,
             self.devices_read_at,
+            self.system,
+            self.kernel_log_readable,
             self.notes,
         )
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from runwatch.model.devices import Device
-from runwatch.model.readings import DeviceReading, LogId, ProcessReading, RankProcess
+from runwatch.model.readings import DeviceReading, LogId, ProcessReading, RankProcess, StackReading
+from runwatch.model.stacks import Frame, Stack
 from runwatch.model.text import plain
 from runwatch.runs.history import History
+from runwatch.runs.motion import Motion
 from runwatch.runs.placement import place
 
 _Launcher = tuple[str, int, float]  # its host, its process id and when it started
@@ -25,6 +27,9 @@ class Member:
     device_read_at: float | None = None
     mem_used_bytes: int | None = None
     memory: History = field(default_factory=History)
+    motion: Motion = field(default_factory=Motion)
+    stack: Stack | None = None
+    stack_at: float = 0.0
 
     def measure(self, reading: DeviceReading) -> None:
         if reading.at == self.device_read_at or not reading.devices:
@@ -51,10 +56,14 @@ class Job:
     def alive(self) -> bool:
         return any(member.gone_at is None for member in self.members.values())
 
-    def admit(self, host: str, process: RankProcess) -> Member:
+    def admit(self, host: str, process: RankProcess, at: float) -> Member:
         key = (host, process.pid) if process.rank is None else process.rank
         member = self.members.setdefault(key, Member(host, process))
+        if member.process.pid != process.pid:
+            member.motion, member.stack = Motion(), None
         member.host, member.process, member.gone_at = host, process, None
+        if process.activity:
+            member.motion.add(at, process.activity)
         self.logs.update(dict.fromkeys((*process.own_logs, *process.shared_logs)))
         return member
 
@@ -81,7 +90,7 @@ class Jobs:
         living = self._living[reading.host] = []
         for (launcher, _), processes in launches.items():
             job = self._job_of(launcher, processes)
-            living += [job.admit(reading.host, process) for process in processes]
+            living += [job.admit(reading.host, process, reading.at) for process in processes]
         if devices := self._devices.get(reading.host):
             self.see_devices(devices)
 
@@ -89,6 +98,16 @@ class Jobs:
         self._devices[reading.host] = reading
         for member in self._living.get(reading.host, ()):
             member.measure(reading)
+
+    def see_stacks(self, reading: StackReading) -> None:
+        stacks = {stack.pid: stack for stack in reading.stacks}
+        for member in self._living.get(reading.host, ()):
+            if stack := stacks.get(member.process.pid):
+                frames = tuple(
+                    Frame(plain(f.function), plain(f.file), f.line) for f in stack.frames
+                )
+                member.stack = Stack(stack.pid, frames, stack.error and plain(stack.error))
+                member.stack_at = reading.at
 
     def _job_of(self, launcher: _Launcher, processes: Sequence[RankProcess]) -> Job:
         known, rendezvous = self._launched[launcher], processes[0].rendezvous

@@ -78,6 +78,12 @@ class Stopwatch:
         paces = [(t2 - t1) / (s2 - s1) for (t1, s1), (t2, s2) in pairwise(self._laps) if t2 > t1]
         return median(paces) if paces else None
 
+    @property
+    def gap_s(self) -> float | None:
+        """The usual time between two writes that held steps."""
+        gaps = [later - earlier for (earlier, _), (later, _) in pairwise(self._laps)]
+        return median(gaps) if gaps else None
+
 
 def recent_pace(table: StepTable) -> float | None:
     times = table.rows(slice(-256, None)).series("step_time_s").y[-50:]

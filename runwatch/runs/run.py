@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from runwatch.logs.format import Format
 from runwatch.logs.prefixes import split_speakers
 from runwatch.model.feed import Excerpt
@@ -98,6 +100,25 @@ class RunFacts:
     def alive(self) -> bool:
         """Whether a rank is known to run right now."""
         return any(rank.state in ("running", "stopped") for rank in self.ranks)
+
+    @property
+    def ended_at(self) -> float | None:
+        """When its last rank was seen to have gone."""
+        if self.job is None or self.job.alive:
+            return None
+        return max((member.gone_at or 0 for member in self.members), default=None)
+
+    @property
+    def record_spacing(self) -> int:
+        """How many steps lie between two records."""
+        gaps = np.diff(self.timeline.current.steps[-20:])
+        return int(np.median(gaps)) if len(gaps) else 1
+
+    @property
+    def has_policy_loss(self) -> bool:
+        return "reward" in self.timeline.current.columns or any(
+            format.traits.policy_loss for format in self.formats
+        )
 
     @property
     def completed(self) -> bool:

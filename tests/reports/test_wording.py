@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from runwatch.model import units
 from runwatch.model.findings import Finding
-from runwatch.reports import units
 from runwatch.reports.wording import progress, rank_status, verdict
 from tests.support import snapshots
 

@@ -1,13 +1,18 @@
 """A host that runwatch cannot see."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+from runwatch.findings.detector import Detector
 from runwatch.model.findings import Evidence, Finding
 from runwatch.runs.hosts import HostRecord
 from runwatch.runs.run import RunFacts
 
 
-class UnreachableHosts:
+@dataclass
+class UnreachableHosts(Detector):
+    kind = "unreachable"
+
     def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
         """The run's own hosts; while some of its ranks are out of view, any host."""
         lacks_ranks = run.job is not None and len(run.members) < (run.world_size or 0)

@@ -1,15 +1,19 @@
 """A loss that is NaN or infinite."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch.findings.detector import quoted
+from runwatch.findings.detector import Detector, quoted
 from runwatch.model.findings import Finding
 from runwatch.runs.run import RunFacts
 
 
-class NanLoss:
+@dataclass
+class NanLoss(Detector):
+    kind = "nan"
+
     def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
         loss = run.timeline.current.series("loss")
         broken = ~np.isfinite(loss.y)

@@ -39,4 +39,5 @@ def _finding(faults: Sequence[Fault]) -> Finding:
         host=first.host if len(ranks) <= 1 else None,
         step=None if step is None else step + 1,
         active=not first.survived,
+        from_error=True,
     )

@@ -1,11 +1,12 @@
 """A loss that jumps far above its own level and noise."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from runwatch.findings.detector import quoted
+from runwatch.findings.detector import Detector, quoted
 from runwatch.model.findings import Finding
 from runwatch.model.steps import Series
 from runwatch.runs.run import RunFacts
@@ -16,8 +17,11 @@ _RISE = 0.2
 _RUNNING = 3
 
 
-class LossSpike:
-    def __init__(self) -> None:
+@dataclass
+class LossSpike(Detector):
+    kind = "loss_spike"
+
+    def __post_init__(self) -> None:
         self._checked = _WINDOW
         self._spikes: list[tuple[int, float, float]] = []  # first row, level, threshold
 

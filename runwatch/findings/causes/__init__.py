@@ -1,0 +1,1 @@
+"""The search for the first cause among all that a run printed."""

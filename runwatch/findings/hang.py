@@ -1,0 +1,112 @@
+"""A run that has stopped making steps: first a stall, and a hang once that is certain."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from runwatch.findings.detector import quoted
+from runwatch.findings.silence import Silence, silence_of
+from runwatch.findings.suspects import Suspect, does_io, find_suspect, halted
+from runwatch.model.findings import Evidence, Finding
+from runwatch.model.stacks import Stacks
+from runwatch.model.units import duration, rank_ranges
+from runwatch.runs.run import RunFacts
+
+_LOOK_ADVICE = "Take the ranks' stacks with --stacks, or `s` in the app, to see which one differs."
+_BLIND_ADVICE = "No process is in view, so it may also have died. Name the job's hosts to see."
+
+
+@dataclass
+class Hang:
+    kind: ClassVar[str] = "hang"
+
+    least_silence_s: float = 20.0
+    paces: float = 5.0  # a stall is this many of the run's usual gaps between records
+    patience_s: float = 600.0  # from a stall to a hang, when no rank stands out
+    pause_patience_s: float = 3600.0  # the same, in an evaluation or a checkpoint
+
+    def __post_init__(self) -> None:
+        self._halted_at: float | None = None
+
+    def check(
+        self, run: RunFacts, now: float, stacks: Stacks | None, hang_after_s: float | None
+    ) -> Finding | None:
+        silence = silence_of(run, now)
+        if silence is None:
+            return self._without_steps(run, now)
+        self._halted_at = None
+        overdue_s = max(self.least_silence_s, self.paces * silence.usual_s)
+        forced = hang_after_s is not None and silence.seconds >= hang_after_s
+        if silence.seconds < overdue_s and not forced:
+            return None
+        lead = f"No step for {duration(silence.seconds)}"
+        if suspect := find_suspect(run, silence, stacks):
+            return _blamed(run, lead, suspect)
+        stalled_s = max(overdue_s, 2 * silence.buffered_s)
+        patience_s = self.pause_patience_s if silence.pause else self.patience_s
+        out_of_patience = silence.mute_s > stalled_s + patience_s and not does_io(run)
+        if forced or (hang_after_s is None and out_of_patience):
+            return _unexplained(run, lead, silence, hung=True)
+        if silence.seconds > stalled_s and not silence.pause:
+            return _unexplained(run, lead, silence, hung=False)
+        return None
+
+    def _without_steps(self, run: RunFacts, now: float) -> Finding | None:
+        """With no step to go by, only a rank that stays stopped is proof."""
+        suspect = halted(run) if run.alive and not run.completed else None
+        if suspect is None or suspect.condition != "stopped":
+            self._halted_at = None
+            return None
+        self._halted_at = self._halted_at or now
+        if now - self._halted_at < self.least_silence_s:
+            return None
+        return _blamed(run, f"No progress for {duration(now - self._halted_at)}", suspect)
+
+
+def _blamed(run: RunFacts, lead: str, suspect: Suspect) -> Finding:
+    ranks = sorted(m.process.rank for m in suspect.members if m.process.rank is not None)
+    hosts = {member.host for member in suspect.members}
+    host = hosts.pop() if len(hosts) == 1 else None
+    who = f"rank {ranks[0]}" if ranks else f"process {suspect.members[0].process.pid}"
+    if len(ranks) > 1:
+        who = f"ranks {rank_ranges(ranks)}"
+    where = f" on {host}" if host else ""
+    return Finding(
+        kind="hang",
+        severity="critical",
+        summary=f"{lead}: {who}{where} {'are' if len(ranks) > 1 else 'is'} {suspect.condition}",
+        advice=suspect.advice,
+        evidence=(*_last_step(run), *suspect.evidence),
+        ranks=tuple(ranks),
+        host=host,
+        step=_next_step(run),
+    )
+
+
+def _unexplained(run: RunFacts, lead: str, silence: Silence, hung: bool) -> Finding:
+    summary = f"{lead}, where one is due every {duration(silence.usual_s)}"
+    if silence.pause:
+        summary += (
+            f"; the last line announced {'an' if silence.pause[0] == 'e' else 'a'} {silence.pause}"
+        )
+    elif does_io(run):
+        summary += "; a rank is reading or writing, as for a checkpoint"
+    elif len(run.members) < (run.world_size or 0) and run.members:
+        summary += f"; only {len(run.members)} of {run.world_size} ranks are in view"
+    elif hung and run.members:
+        summary += "; no rank stands out"
+    return Finding(
+        kind="hang" if hung else "stall",
+        severity="critical" if hung else "info",
+        summary=summary,
+        advice=_LOOK_ADVICE if run.members else _BLIND_ADVICE,
+        evidence=_last_step(run),
+        step=_next_step(run),
+    )
+
+
+def _last_step(run: RunFacts) -> tuple[Evidence, ...]:
+    return quoted(run, *run.timeline.current.steps[-1:])
+
+
+def _next_step(run: RunFacts) -> int | None:
+    return None if run.step is None else run.step + 1

@@ -1,0 +1,12 @@
+"""What the user may change about how runs are judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    interval_s: float = 2.0
+    hang_after_s: float | None = None
+    thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by kind
+    switched_off: frozenset[str] = frozenset()
