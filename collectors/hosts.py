@@ -12,6 +12,7 @@ from runwatch.collectors.launch import launch
 from runwatch.collectors.link import Frame, Link, Lost
 from runwatch.collectors.polling import DevicePoller
 from runwatch.collectors.probe.frames import Garbled
+from runwatch.collectors.stacks import StackAsker
 from runwatch.collectors.surveys import Surveyor
 from runwatch.collectors.vendors.registry import device_tools
 from runwatch.model.readings import CaughtUp, HostState, HostStatus, Reading
@@ -66,6 +67,9 @@ class HostSource:
         for closer in closers:
             closer.join(max(0.0, deadline - time.monotonic()))
 
+    def take_stacks(self) -> int:
+        return sum(host.take_stacks() for host in self._hosts)
+
     def _start_hosts(self) -> None:
         for host in self._hosts:
             host.set_state("connecting")
@@ -102,6 +106,7 @@ class _Host:
         self._plan = plan
         self._shared = shared
         self._surveyor = Surveyor(plan.name, shared.ledger, shared.emit, shared.previews)
+        self._stacks = StackAsker(plan.name, shared.emit)
         self._channel: Channel | None = None
         self._state: tuple[HostState, str | None] | None = None
         self._hostname: str | None = None
@@ -125,6 +130,11 @@ class _Host:
     def close(self) -> None:
         if channel := self._channel:
             channel.close()
+
+    def take_stacks(self) -> bool:
+        if pids := self._surveyor.pids:
+            self._stacks.ask(pids)
+        return bool(pids)
 
     def set_state(self, state: HostState, error: str | None = None) -> None:
         if self._state != (state, error):
@@ -152,6 +162,7 @@ class _Host:
         finally:
             self.close()
             self._surveyor.disconnect()
+            self._stacks.disconnect()
         return "stale", None
 
     def _broken(self, cause: str) -> tuple[HostState, str]:
@@ -196,7 +207,10 @@ class _Host:
                 self._surveyor.boot_id = frame.message["boot_id"]
                 self.set_state("ok")
             case "survey":
+                self._stacks.connect(link)  # Only now does the probe know its ranks.
                 self._surveyor.survey(frame, link)
+            case "stack":
+                self._stacks.hear(frame.message)
             case "chunk":
                 self._surveyor.chunk(frame)
             case "unreadable":

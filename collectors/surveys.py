@@ -14,6 +14,7 @@ from runwatch.model.readings import (
     RankProcess,
     Reading,
 )
+from runwatch.model.system import Activity
 
 _NO_MATCH = "no log matches this on the host; check the path, and quote a pattern"
 _STUCK = "reading it has stalled; check that its file system responds"
@@ -26,12 +27,13 @@ class Surveyor:
         self, host: str, ledger: Ledger, emit: Callable[[Reading], None], previews: bool
     ) -> None:
         self.boot_id = ""
+        self.pids: tuple[int, ...] = ()  # of the ranks last seen
         self.progress = 0  # rises with every step towards having caught up
         self._host = host
         self._ledger = ledger
         self._emit = emit
         self._previews = previews
-        self._launch_times: dict[tuple[str, int, int], float] = {}
+        self._start_times: dict[tuple[str, int, int], float] = {}
         self._unmatched: set[str] = set()
         self._requested: dict[int, Log] = {}
         self._owed: dict[int, int] | None = None  # the sizes in the first survey, by request
@@ -63,6 +65,7 @@ class Surveyor:
         }
         named = logs | {path: log for path, log in aliases.items() if log}
         ranks = tuple(self._rank(rank, named, frame.at) for rank in survey["ranks"])
+        self.pids = tuple(rank.pid for rank in ranks)
         self._emit(ProcessReading(self._host, frame.at, ranks, tuple(survey["notes"])))
         for pattern in survey["unmatched"]:
             if pattern not in self._unmatched:
@@ -124,6 +127,7 @@ class Surveyor:
 
     def _rank(self, rank: Message, logs: dict[str, Log], at: float) -> RankProcess:
         launch = (self.boot_id, rank["launcher_pid"], rank["launcher_started"])
+        start = (self.boot_id, rank["pid"], rank["started"])
         own, shared = (
             [logs[path] for path in rank[key] if path in logs]
             for key in ("own_logs", "shared_logs")
@@ -134,13 +138,16 @@ class Surveyor:
         return RankProcess(
             pid=rank["pid"],
             launcher_pid=rank["launcher_pid"],
-            launched_at=self._launch_times.setdefault(launch, at - rank["launcher_age_s"]),
+            launched_at=self._start_times.setdefault(launch, at - rank["launcher_age_s"]),
             rank=rank["rank"],
             local_rank=rank["local_rank"],
             world_size=rank["world_size"],
             rendezvous=rank["rendezvous"],
             command=rank["command"],
             stopped=rank["stopped"],
+            started_at=self._start_times.setdefault(start, at - rank["age_s"]),
+            buffered=rank["buffered"] and not any(path in logs for path in rank["direct_logs"]),
+            activity=rank["activity"] and Activity(**rank["activity"]),
             container_pid=rank["container_pid"],
             visible_devices=rank["visible_devices"],
             own_logs=tuple(log.id for log in own if log not in shared),

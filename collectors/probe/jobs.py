@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Dict, List, NamedTuple, Set
 
+from .activity import ActivityMeter, prints_in_blocks
 from .frames import Message
 from .launchers import VISIBLE_DEVICES
 from .masking import masked
@@ -28,6 +29,7 @@ class JobFinder:
         self._logs_are_named = logs_are_named
         self._ranks = RankFinder()
         self._tracer = Tracer()
+        self._activity = ActivityMeter()
         # Both last while a file is open, so neither a rename nor a rank's death changes its role.
         self._paths: Dict[FileKey, str] = {}
         self._is_own: Dict[FileKey, bool] = {}
@@ -35,6 +37,7 @@ class JobFinder:
 
     def find(self, processes: Processes) -> Jobs:
         self._tracer.refresh(processes)
+        self._activity.refresh(processes)
         self._open = {}
         launches: Dict[int, List[Rank]] = {}
         for rank in self._ranks.find(processes):
@@ -64,19 +67,26 @@ class JobFinder:
         if launcher.pid in processes and (launcher.pid > 1 or launcher.image.is_python):
             printed = self._keys(self._tracer.printed_to(launcher.pid))
             opened = self._keys(opened_logs(launcher.pid))
+        outputs = [self._keys(self._tracer.printed_to(rank.process.pid)) for rank in ranks]
         written = [
-            self._keys(self._tracer.printed_to(pid) + opened_logs(pid))
-            for pid in (rank.process.pid for rank in ranks)
+            keys | self._keys(opened_logs(rank.process.pid)) for rank, keys in zip(ranks, outputs)
         ]
         # A launcher also holds open the files to which it redirects each rank.
         for key, writers in Counter(key for keys in written for key in keys).items():
             self._is_own[key] = self._is_own.get(key, True) and writers == 1 and key not in printed
         common = printed | {key for key in opened if key not in self._is_own}
         described = []
-        for rank, keys in zip(ranks, written):
+        for rank, keys, output in zip(ranks, written, outputs):
             own = {key for key in keys if self._is_own[key]}
-            logs = {"own_logs": self._named(own), "shared_logs": self._named((keys | common) - own)}
-            described.append(dict(_describe(rank), **logs))
+            described.append(
+                dict(
+                    _describe(rank),
+                    activity=self._activity.read(rank.process),
+                    own_logs=self._named(own),
+                    shared_logs=self._named((keys | common) - own),
+                    direct_logs=self._named(own - output),
+                )
+            )
         return described
 
     def _keys(self, files: List[OpenFile]) -> Set[FileKey]:
@@ -101,6 +111,9 @@ def _describe(rank: Rank) -> Message:
         launcher_started=rank.launcher.started,
         launcher_age_s=rank.launcher.age_s,
         command=masked(process.image.argv, process.image.is_python),
+        started=process.started,
+        age_s=process.age_s,
+        buffered=prints_in_blocks(process),
         stopped=process.state == "T",
         container_pid=container_pid(process.pid),
         visible_devices={name: environ[name] for name in VISIBLE_DEVICES if name in environ},

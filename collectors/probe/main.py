@@ -15,7 +15,8 @@ from .frames import Decoder, Message, encode
 from .inventory import Inventory, boot_id
 from .jobs import JobFinder
 from .procfs import ProcessTable
-from .tools import ToolRunner
+from .stacks import StackTaker
+from .tools import Calls, ToolRunner
 
 HEARTBEAT_S = 2.0
 SILENCE_S = 12.0
@@ -26,7 +27,9 @@ class Probe:
         self._settings = settings
         self._sending = threading.Lock()
         self._table = ProcessTable()
-        self._tools = ToolRunner(self._send, self._table)
+        self._calls = Calls()
+        self._tools = ToolRunner(self._send, self._table, self._calls)
+        self._stacks = StackTaker(self._send, self._calls)
         self._follower = Follower(self._send, self._source_of, settings["interval_s"])
         self._inventory = Inventory(settings["patterns"], self._follower.has_read)
         self._inventory.add({path: path for path in settings["known"]})
@@ -43,8 +46,11 @@ class Probe:
                     self._follower.requests.put(request)
                 elif request["kind"] == "run":
                     self._spawn(self._tools.run, request)
+                elif request["kind"] == "stacks":
+                    for pid in request["pids"]:
+                        self._spawn(self._stacks.take, request["id"], pid)
         finally:
-            self._tools.shut_down()
+            self._calls.shut_down()
 
     def _spawn(self, work: Callable[..., None], *arguments: object) -> None:
         def guarded() -> None:
@@ -76,7 +82,10 @@ class Probe:
         finder = JobFinder(bool(self._settings["patterns"]), finds_metrics=discovers)
         inventory = self._inventory
         while True:
-            jobs = finder.find(self._table.scan())
+            processes = self._table.scan()
+            jobs = finder.find(processes)
+            ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
+            self._stacks.ranks = ranks
             if discovers:
                 inventory.add(jobs.sources)
             unmatched = inventory.expand_patterns()

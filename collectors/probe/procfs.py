@@ -10,8 +10,9 @@ from .launchers import VARIABLES
 
 _KERNEL_THREAD = 0x00200000
 _CLOCK_BOOTTIME = 7  # `time` names it only from Python 3.7
-_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _PATIENCE_S = 0.25
+_KEPT = frozenset([*VARIABLES, "PYTHONUNBUFFERED", "VIRTUAL_ENV", "CONDA_PREFIX"])
 _SHELLS = frozenset(["sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"])
 
 
@@ -61,7 +62,7 @@ class _ImageReader:
         except OSError as error:
             self.image = Image(argv, {}, is_python, refused=isinstance(error, PermissionError))
         else:
-            environ = {name: value[:512] for name, _, value in pairs if name in VARIABLES}
+            environ = {name: value[:512] for name, _, value in pairs if name in _KEPT}
             self.image = Image(argv, environ, is_python)
 
 
@@ -101,7 +102,7 @@ class ProcessTable:
 
 
 def seconds_since(ticks: int) -> float:
-    return time.clock_gettime(_CLOCK_BOOTTIME) - ticks / _TICKS_A_SECOND
+    return time.clock_gettime(_CLOCK_BOOTTIME) - ticks / TICKS_A_SECOND
 
 
 def read_text(path: str) -> str:

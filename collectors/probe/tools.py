@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from typing import Dict, List, Optional, Tuple
+from typing import List, Optional, Set, Tuple
 
 from .frames import Message, Send
 from .procfs import Process, ProcessTable
@@ -23,21 +23,47 @@ _ASCEND_LIBRARIES = ["/usr/local/Ascend/driver/lib64" + each for each in ("", "/
 _MONITOR = re.compile(r"dmon|pmon|daemon|-l(ms)?[= ]?\d*|--loop.*")
 
 
+class Calls:
+    """The programs that the probe has started. They end with it."""
+
+    def __init__(self) -> None:
+        self._running: Set["subprocess.Popen[bytes]"] = set()
+        self._starting = threading.Lock()
+
+    def start(self, argv: List[str]) -> "subprocess.Popen[bytes]":
+        with self._starting:
+            call = _start(argv)
+            self._running.add(call)
+        return call
+
+    def kill(self, call: "subprocess.Popen[bytes]") -> None:
+        with suppress(OSError):
+            os.killpg(call.pid, signal.SIGKILL)
+
+    def forget(self, call: "subprocess.Popen[bytes]") -> None:
+        self._running.discard(call)
+
+    def shut_down(self) -> None:
+        self._starting.acquire(timeout=1)  # Never released: no call may start from now on.
+        for call in list(self._running):
+            self.kill(call)
+
+
+def search_path() -> List[str]:
+    return [each for each in os.get_exec_path() if os.path.isabs(each)] + _FOLDERS
+
+
 class ToolRunner:
     """The client asks for a program again only when its last call has had its final answer."""
 
-    def __init__(self, send: Send, table: ProcessTable) -> None:
+    def __init__(self, send: Send, table: ProcessTable, calls: Calls) -> None:
         self._send = send
         self._table = table
-        self._running: Dict[int, "subprocess.Popen[bytes]"] = {}
-        self._starting = threading.Lock()
+        self._calls = calls
 
     def run(self, request: Message) -> None:
         program, number = request["program"], request["id"]
-        search = os.pathsep.join(
-            [each for each in os.get_exec_path() if os.path.isabs(each)] + _FOLDERS
-        )
-        path = shutil.which(program, path=search)
+        path = shutil.which(program, path=os.pathsep.join(search_path()))
         if not path:
             self._send({"kind": "tool_missing", "id": number, "looked": ["PATH", *_FOLDERS]}, b"")
             return
@@ -49,11 +75,6 @@ class ToolRunner:
                 problem = "{} cannot be started: {}".format(path, error.strerror)
         if problem:
             self._send({"kind": "tool_failed", "id": number, "problem": problem}, b"")
-
-    def shut_down(self) -> None:
-        self._starting.acquire(timeout=1)  # Never released: no call may start from now on.
-        for pid in list(self._running):
-            _kill(pid)
 
     def _wait_for_turn(self, program: str) -> Optional[str]:
         deadline = time.monotonic() + LATE_S
@@ -71,9 +92,7 @@ class ToolRunner:
 
     def _call(self, number: int, argv: List[str]) -> None:
         started = time.monotonic()
-        with self._starting:
-            call = _start(argv)
-            self._running[call.pid] = call
+        call = self._calls.start(argv)
         problem = (
             "{} (process {}) has not answered for {:.0f} s; check the driver with dmesg".format(
                 os.path.basename(argv[0]), call.pid, LATE_S
@@ -82,13 +101,13 @@ class ToolRunner:
         late = {"kind": "tool_late", "id": number, "problem": problem}
         timers = [
             threading.Timer(LATE_S, self._send, (late, b"")),
-            threading.Timer(_KILL_AFTER_S, _kill, (call.pid,)),
+            threading.Timer(_KILL_AFTER_S, self._calls.kill, (call,)),
         ]
         for timer in timers:
             timer.start()
         with call:
             stdout, stderr = _read_output(call)
-        del self._running[call.pid]
+        self._calls.forget(call)
         for timer in timers:
             timer.cancel()
         reply = {"kind": "tool_output", "id": number, "seconds": time.monotonic() - started}
@@ -135,8 +154,3 @@ def _is_call(process: Process, program: str) -> bool:
     return process.name == program or (
         is_script and any(word.endswith("/" + program) for word in argv[1:2])
     )
-
-
-def _kill(pid: int) -> None:
-    with suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)

@@ -1,0 +1,70 @@
+"""Ask one host for its ranks' stacks, and answer exactly once, whatever becomes of the host."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from runwatch.collectors.link import Link
+from runwatch.collectors.probe.frames import Message
+from runwatch.collectors.probe.stacks import AT_ONCE, LIMIT_S
+from runwatch.model.readings import Reading, StackReading
+from runwatch.model.stacks import Frame, Stack
+
+_SLACK_S = 5.0
+_LOST = "the connection to the host is lost; ask again when it is back"
+_LATE = "the host sent no stack in time; check its load and its mounts, and ask again"
+
+
+@dataclass(slots=True)
+class _Question:
+    pids: Sequence[int]
+    stacks: dict[int, Stack] = field(default_factory=dict)
+    excuse: str = _LATE  # for the ranks that have no answer
+    closed: threading.Event = field(default_factory=threading.Event)
+
+
+class StackAsker:
+    def __init__(self, host: str, emit: Callable[[Reading], None]) -> None:
+        self._host = host
+        self._emit = emit
+        self._lock = threading.Lock()
+        self._link: Link | None = None
+        self._open: dict[int, _Question] = {}
+
+    def connect(self, link: Link) -> None:
+        self._link = link
+
+    def disconnect(self) -> None:
+        with self._lock:
+            self._link = None
+            for question in self._open.values():
+                question.excuse = _LOST
+                question.closed.set()
+            self._open = {}
+
+    def ask(self, pids: Sequence[int]) -> None:
+        threading.Thread(target=self._ask, args=(pids,), name="stacks", daemon=True).start()
+
+    def hear(self, message: Message) -> None:
+        if question := self._open.get(message["id"]):
+            frames = tuple(Frame(*frame) for frame in message["frames"])
+            question.stacks[message["pid"]] = Stack(message["pid"], frames, message["error"])
+            if len(question.stacks) == len(question.pids):
+                del self._open[message["id"]]
+                question.closed.set()
+
+    def _ask(self, pids: Sequence[int]) -> None:
+        question = _Question(pids)
+        with self._lock:
+            if link := self._link:
+                number = link.new_id()
+                self._open[number] = question
+        if link:
+            link.send({"kind": "stacks", "id": number, "pids": pids})
+            question.closed.wait(math.ceil(len(pids) / AT_ONCE) * LIMIT_S + _SLACK_S)
+        else:
+            question.excuse = _LOST
+        stacks = (question.stacks.get(pid) or Stack(pid, error=question.excuse) for pid in pids)
+        self._emit(StackReading(self._host, time.time(), tuple(stacks)))
