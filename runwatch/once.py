@@ -10,6 +10,7 @@ from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.options import Options
 from runwatch.reports.formats import format_for, render
+from runwatch.reports.wording import NO_RANK_FOR_STACKS
 from runwatch.wiring import watch_for
 
 
@@ -21,6 +22,8 @@ def run_once(options: Options) -> Exit:
         snapshot = watch.settle(options.duration or 0, interrupted, options.stacks)
     for message in _messages(snapshot):
         say(message)
+    if options.stacks and not any(run.stacks for run in snapshot.runs):
+        say(f"no stacks were taken: {_why_no_stacks(snapshot)}")
     format = options.format or format_for(options.output)
     # A script still wants to know each host's state; a person has just been told.
     if watch.read_anything or format == "json":
@@ -33,6 +36,13 @@ def run_once(options: Options) -> Exit:
 def _messages(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"{host.name}: {host.error}" for host in snapshot.hosts if host.error)
     yield from snapshot.problems
+
+
+def _why_no_stacks(snapshot: Snapshot) -> str:
+    ranks = (rank for run in snapshot.runs for rank in run.ranks)
+    if any(rank.pid and rank.state in ("running", "stopped") for rank in ranks):
+        return "the ranks' hosts sent none; try again"
+    return NO_RANK_FOR_STACKS
 
 
 def _has(snapshot: Snapshot, severity: Severity) -> bool:

@@ -48,4 +48,5 @@ def _in_full(finding: Finding) -> Iterator[Content]:
         if source := troubles.source(evidence[0]):
             yield Content.styled(f"  {source}", f"italic {MUTED}")
         yield from map(troubles.quoted, evidence)
+    yield from map(troubles.symptom, finding.symptoms)
     yield troubles.advice(finding)

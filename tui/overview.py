@@ -9,6 +9,7 @@ from textual.content import Content
 from textual.widgets import Footer, Input
 
 from runwatch.model.snapshot import Run, Snapshot
+from runwatch.reports.convergence import convergence
 from runwatch.reports.wording import verdict
 from runwatch.tui import no_run, troubles
 from runwatch.tui.chart import Chart
@@ -46,6 +47,7 @@ class Overview(View):
         yield TitleBar()
         yield Lines("verdict")
         yield Gauges()
+        yield Lines("trend")
         yield Lines("notices")
         yield Lines("findings", title="findings")
         yield RankTable()
@@ -65,11 +67,18 @@ class Overview(View):
             [_verdict(run)] if run else no_run.explanation(snapshot)
         )
         self.query_one(Gauges).show(run)
-        taken = _FIXED_ROWS + self._draw_troubles(snapshot, run)
+        taken = _FIXED_ROWS + self._draw_trend(run) + self._draw_troubles(snapshot, run)
         self._draw_ranks(snapshot, run)
         self._draw_charts(run, self.size.height - taken)
         self._draw_devices(snapshot, run)
         self._offer_keys()
+
+    def _draw_trend(self, run: Run | None) -> int:
+        """Return how many rows it takes."""
+        sentence = convergence(run) if run else None
+        text = muted(sentence).wrap(max(self.size.width - 2, 8)) if sentence else []
+        self.query_one("#trend", Lines).show(text)
+        return len(text)
 
     def _draw_troubles(self, snapshot: Snapshot, run: Run | None) -> int:
         """Return about how many rows they take."""

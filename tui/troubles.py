@@ -36,6 +36,10 @@ def quoted(evidence: Evidence) -> Content:
     return Content.assemble(("  │ ", FAINT), muted(evidence.text))
 
 
+def symptom(finding: Finding) -> Content:
+    return muted(f"  ↳ symptom: {finding.summary}")
+
+
 def advice(finding: Finding) -> Content:
     return Content.assemble(("  → ", "$accent"), finding.advice)
 

@@ -31,13 +31,14 @@ class Lines:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """A finding."""
+    """A finding, or a group of stacks."""
 
     severity: Severity | None
     title: str
-    summary: str
-    evidence: Sequence[str]
-    advice: str
+    summary: str = ""
+    evidence: Sequence[str] = ()
+    symptoms: Sequence[str] = ()
+    advice: str = ""
 
 
 @dataclass(frozen=True, slots=True)

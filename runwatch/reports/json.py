@@ -11,7 +11,9 @@ from runwatch.model.devices import Device
 from runwatch.model.findings import Finding
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
+from runwatch.model.stacks import Stacks
 from runwatch.model.units import is_count
+from runwatch.reports.convergence import convergence
 from runwatch.reports.summary import summarise
 from runwatch.reports.wording import verdict
 
@@ -55,6 +57,8 @@ def _host(host: Host, now: float) -> Json:
         "age_s": None if host.age_s is None else round(host.age_s, 3),
         "devices_age_s": _age(host.devices_read_at, now),
         "devices": [_device(device) for device in host.devices],
+        "system": asdict(host.system) if host.system else None,
+        "kernel_log_readable": host.kernel_log_readable,
         "notes": host.notes,
     }
 
@@ -70,6 +74,9 @@ def _device(device: Device) -> Json:
         "util_percent": _whole(device.util_percent),
         "temp_c": _whole(device.temp_c),
         "power_w": device.power_w,
+        "clock_mhz": _whole(device.clock_mhz),
+        "throttling": device.throttling,
+        "uncorrected_ecc_errors": device.uncorrected_ecc_errors,
         "health": device.health,
         "health_reason": device.health_reason,
         "processes": None if device.processes is None else processes,
@@ -97,10 +104,11 @@ def _run(run: Run, now: float) -> Json:
             metric: {key: _value(metric, value) for key, value in asdict(summary).items()}
             for metric, summary in summarise(run.table).items()
         },
-        "trend": asdict(run.trend) if run.trend else None,
+        "trend": {**asdict(run.trend), "text": convergence(run)} if run.trend else None,
         "ranks": [_rank(rank, now) for rank in run.ranks],
         "findings": [_finding(finding) for finding in run.findings],
         "cause": asdict(run.cause) if run.cause else None,
+        "stacks": _stacks(run.stacks, now) if run.stacks else None,
         "notes": run.notes,
     }
 
@@ -131,6 +139,16 @@ def _finding(finding: Finding) -> Json:
         "summary": finding.summary,
         "advice": finding.advice,
         "evidence": [{**_log(e.log), "line": e.line, "text": e.text} for e in finding.evidence],
+        "symptoms": [_finding(symptom) for symptom in finding.symptoms],
+    }
+
+
+def _stacks(stacks: Stacks, now: float) -> Json:
+    return {
+        "age_s": _age(stacks.taken_at, now),
+        "summary": stacks.summary,
+        "groups": [asdict(group) for group in stacks.groups],
+        "problems": stacks.problems,
     }
 
 

@@ -29,11 +29,12 @@ def _block(block: Block) -> str:
             return _paragraphs(_bold(text), _bullets(details))
         case Lines(lines):
             return _bullets(lines)
-        case Case(_, title, summary, evidence, advice):
+        case Case(_, title, summary, evidence, symptoms, advice):
             return _paragraphs(
                 f"#### {_inline(title)}",
                 _paragraph(summary),
                 _fenced(evidence),
+                _bullets([f"Symptom: {line}" for line in symptoms]),
                 advice and f"**Advice:** {_inline(advice)}",
             )
         case Table():

@@ -7,14 +7,18 @@ from datetime import datetime, timezone
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.snapshot import Host, Run, Snapshot
 from runwatch.model.text import plain
-from runwatch.model.units import age, counted, rank_ranges
+from runwatch.model.units import age, counted
 from runwatch.reports import tables
 from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
-from runwatch.reports.wording import finding_title, host_status, progress, verdict
+from runwatch.reports.convergence import convergence
+from runwatch.reports.hosts import host_table
+from runwatch.reports.stacks import stack_blocks
+from runwatch.reports.wording import finding_title, host_status, named_ranks, progress, verdict
 
 # With these limits a report on one run of thousands of ranks still fits in an issue's comment.
 _MOST_FINDINGS = 10
 _MOST_EVIDENCE = 6
+_MOST_SYMPTOMS = 6
 _MOST_LINES = 20
 _LONGEST_LINE = 400
 
@@ -29,7 +33,7 @@ def outline(snapshot: Snapshot) -> Iterator[Block]:
         yield Lead("info", "No run found yet" if snapshot.loading else "No run found")
     if snapshot.notes:
         yield Lines(at_most(_MOST_LINES, snapshot.notes))
-    yield from _problems(snapshot)
+    yield from _hosts_and_files(snapshot)
     yield from tables.other_devices(snapshot)
 
 
@@ -46,6 +50,8 @@ def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
     if run.findings:
         yield Heading(3, "Findings")
         yield from _findings(run.findings)
+    if run.stacks:
+        yield from stack_blocks(run.stacks, snapshot.taken_at)
     yield from tables.ranks(run, snapshot)
     if run.logs:
         yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")
@@ -55,9 +61,8 @@ def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
 def _course(run: Run, now: float) -> Iterator[str]:
     last = "" if run.written_at is None else f"; last step {age(now - run.written_at)} ago"
     yield progress(run) + last
-    if (trend := run.trend) and trend.verdict != "too_early":
-        change = "" if trend.change_percent is None else f" ({trend.change_percent:+.1f}%)"
-        yield f"{trend.metric} {trend.verdict} over the run{change}"
+    if sentence := convergence(run):
+        yield sentence
     if run.restarts:
         yield f"{counted(len(run.restarts), 'restart')}, most recently at step {run.restarts[-1]:,}"
 
@@ -69,6 +74,9 @@ def _findings(findings: Sequence[Finding]) -> Iterator[Block]:
             _finding_heading(finding),
             finding.summary,
             list(_evidence(finding.evidence)),
+            at_most(
+                _MOST_SYMPTOMS, (shortened(s.summary, _LONGEST_LINE) for s in finding.symptoms)
+            ),
             finding.advice,
         )
     if len(findings) > _MOST_FINDINGS:
@@ -80,8 +88,7 @@ def _finding_heading(finding: Finding) -> str:
     if finding.step is not None:
         facts.append(f"step {finding.step:,}")
     if finding.ranks:
-        noun = "rank" if len(finding.ranks) == 1 else "ranks"
-        facts.append(f"{noun} {shortened(rank_ranges(finding.ranks), 60)}")
+        facts.append(named_ranks(finding.ranks))
     if finding.host:
         facts.append(finding.host)
     return f"{finding_title(finding)} ({'; '.join(facts)})"
@@ -102,12 +109,14 @@ def _evidence(evidence: Sequence[Evidence]) -> Iterator[str]:
         yield left_out(skipped)
 
 
-def _problems(snapshot: Snapshot) -> Iterator[Block]:
+def _hosts_and_files(snapshot: Snapshot) -> Iterator[Block]:
     told = [finding for run in snapshot.runs for finding in run.findings]
     findings = [finding for finding in snapshot.findings if finding not in told]
     lines = [*at_most(_MOST_LINES, _host_lines(snapshot)), *at_most(_MOST_LINES, snapshot.problems)]
-    if lines or findings:
-        yield Heading(2, "Hosts and files")
+    table = list(host_table(snapshot.hosts))
+    if table or lines or findings:
+        yield Heading(2, "Hosts and files" if snapshot.problems else "Hosts")
+    yield from table
     if lines:
         yield Lines(lines)
     yield from _findings(findings)

@@ -86,13 +86,13 @@ def _rank_row(rank: Rank, status: Status, now: float) -> dict[str, str]:
     severity, words = status
     return {
         "": MARKS[severity],
-        "Rank": _known(rank.rank),
+        "Rank": known(rank.rank),
         "Host": rank.host or UNKNOWN,
-        "Dev": _known(rank.device.index if rank.device else None),
-        "Memory (GiB)": _memory(rank.mem_used_bytes, rank.mem_total_bytes),
+        "Dev": known(rank.device.index if rank.device else None),
+        "Memory (GiB)": memory(rank.mem_used_bytes, rank.mem_total_bytes),
         "Allocated (GiB)": gib(rank.latest.get("mem_allocated_bytes")),
-        "Util": _known(rank.device.util_percent if rank.device else None, "%"),
-        "Temp": _known(rank.device.temp_c if rank.device else None, "°C"),
+        "Util": known(rank.device.util_percent if rank.device else None, "%"),
+        "Temp": known(rank.device.temp_c if rank.device else None, "°C"),
         "Read": _staleness(rank.device_read_at, now),
         "Step": f"{rank.table.steps[-1]:,}" if len(rank.table) else UNKNOWN,
         "Step time": metric_value("step_time_s", rank.latest.get("step_time_s")),
@@ -121,23 +121,27 @@ def _device_row(host: Host, device: Device, now: float) -> dict[str, str]:
         "Host": host.name,
         "Dev": str(device.index),
         "Model": device.name or UNKNOWN,
-        "Memory (GiB)": _memory(device.mem_used_bytes, device.mem_total_bytes),
-        "Util": _known(device.util_percent, "%"),
-        "Temp": _known(device.temp_c, "°C"),
-        "Power": _known(device.power_w, " W"),
+        "Memory (GiB)": memory(device.mem_used_bytes, device.mem_total_bytes),
+        "Util": known(device.util_percent, "%"),
+        "Temp": known(device.temp_c, "°C"),
+        "Power": known(device.power_w, " W"),
         "Read": _staleness(host.devices_read_at, now),
         "Pids": shortened(" ".join(str(process.pid) for process in device.processes or ()), 24),
         "Health": shortened(": ".join(health), 80) or UNKNOWN,
     }
 
 
-def _known(value: float | None, unit: str = "") -> str:
+def known(value: float | None, unit: str = "") -> str:
     return UNKNOWN if value is None else f"{value:.0f}{unit}"
 
 
-def _memory(used: int | None, total: int | None) -> str:
+def memory(used: int | None, total: int | None) -> str:
     return gib(used) if total is None else f"{gib(used)} / {gib(total)}"
 
 
+def staleness(age_s: float | None) -> str:
+    return "" if age_s is None or age_s < _STALE_AFTER_S else f"{age(age_s)} ago"
+
+
 def _staleness(read_at: float | None, now: float) -> str:
-    return "" if read_at is None or now - read_at < _STALE_AFTER_S else f"{age(now - read_at)} ago"
+    return staleness(None if read_at is None else now - read_at)

@@ -45,8 +45,13 @@ def _case(case: Case) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    evidence = (f"    | {line}" for line in case.evidence)
-    return [f"{MARKS[case.severity]} {case.title}", f"    {case.summary}", *evidence, *advice]
+    return [
+        f"{MARKS[case.severity]} {case.title}",
+        *([f"    {case.summary}"] if case.summary else []),
+        *(f"    | {line}" for line in case.evidence),
+        *(f"    Symptom: {line}" for line in case.symptoms),
+        *advice,
+    ]
 
 
 def _table(table: Table) -> list[str]:

@@ -1,16 +1,19 @@
 """The words that the app and the reports share. They quote logs, so they must be kept text."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from runwatch.model.findings import SEVERITIES, Finding, Severity
+from runwatch.model.findings import SEVERITIES, Cause, Finding, Severity
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
-from runwatch.model.units import age, counted, duration
+from runwatch.model.units import age, counted, duration, rank_ranges
+from runwatch.reports.blocks import shortened
 
 Status = tuple[Severity | None, str]  # no severity: all is well
 
 MARKS: Mapping[Severity | None, str] = {None: " ", "info": "?", "warning": "!", "critical": "X"}
+
+NO_RANK_FOR_STACKS = "no live rank is in view; name the hosts that the job runs on"
 
 _KINDS = {
     "oom": "out of memory",
@@ -27,6 +30,7 @@ _KINDS = {
     "lr_zero": "learning rate is zero",
     "grad_explosion": "gradient explosion",
     "disk_space": "low disk space",
+    "throttling": "device throttled",
 }
 _RANK_STATES: Mapping[str, Status] = {
     "running": (None, "ok"),
@@ -42,12 +46,21 @@ def finding_title(finding: Finding) -> str:
     return _KINDS.get(finding.kind, finding.kind.replace("_", " "))
 
 
+def named_ranks(ranks: Sequence[int]) -> str:
+    return f"{'rank' if len(ranks) == 1 else 'ranks'} {shortened(rank_ranges(ranks), 60)}"
+
+
 def verdict(run: Run) -> Status:
     """Whether the run is healthy, and if not, why."""
     alarms = [finding for finding in run.findings if finding.at_least("warning")]
     active = [finding for finding in alarms if finding.active]
-    if run.cause or run.state in ("failed", "stalled"):
-        return _halted(run, active)
+    if run.cause:
+        return "critical", f"{_fate(run, run.cause)}: {run.cause.summary}"
+    if run.state == "failed":
+        why = max(active, key=_weight).summary if active else "nothing in view says why"
+        return "critical", f"Failed: {why}"
+    if run.state == "stalled":
+        return _stalled(run, active)
     if active:
         worst = max(active, key=_weight)
         more = f" (and {len(active) - 1} more)" if len(active) > 1 else ""
@@ -94,17 +107,24 @@ def _weight(finding: Finding) -> int:
     return SEVERITIES.index(finding.severity)
 
 
-def _halted(run: Run, active: list[Finding]) -> Status:
-    hung = run.state == "stalled" or (
-        run.state != "failed" and run.cause is not None and run.cause.kind == "hang"
-    )
-    lead = "Stalled" if hung else "Failed"
-    if run.cause:
-        return "critical", f"{lead}: {run.cause.summary}"
+def _fate(run: Run, cause: Cause) -> str:
+    """A cause alone does not show that the run is dead: one can train on through NaN."""
+    if run.state == "failed":
+        return "Failed"
+    if cause.kind == "hang":
+        return "Hung"
+    leads = {"stalled": "Stalled", "finished": "Finished with a problem"}
+    return leads.get(run.state, "Critical")
+
+
+def _stalled(run: Run, active: list[Finding]) -> Status:
+    """Silence alone is information. An alarm beside it need not be its reason."""
+    stalls = (finding.summary for finding in run.findings if finding.kind == "stall")
+    words = f"Stalled: {next(stalls, 'nothing in view says why')}"
     if not active:
-        return "warning" if hung else "critical", f"{lead}: nothing in view says why"
+        return "info", words
     worst = max(active, key=_weight)
-    return worst.severity if hung else "critical", f"{lead}: {worst.summary}"
+    return worst.severity, f"{words}; also: {finding_title(worst)}"
 
 
 def _without_alarm(run: Run) -> Status:
@@ -118,6 +138,10 @@ def _without_alarm(run: Run) -> Status:
     for state in ("failed", "stopped"):
         if count := sum(rank.state == state for rank in run.ranks):
             return "warning", f"Warning: {counted(count, 'rank')} {state}"
+    if any(rank.device and rank.device.health in ("warning", "critical") for rank in run.ranks):
+        return "warning", "Warning: a device reports a fault"
+    if error := next((each for each in run.findings if each.active and each.from_error), None):
+        return "info", f"{run.state.title()}, but with an error: {error.summary}"
     if run.state == "starting":
         return None, "Starting"
     return _running(run)
@@ -126,8 +150,6 @@ def _without_alarm(run: Run) -> Status:
 def _running(run: Run) -> Status:
     if run.step is None:
         return "info", "Running, but no step is in view"
-    if any(rank.device and rank.device.health in ("warning", "critical") for rank in run.ranks):
-        return "warning", "Warning: a device reports a fault"
     if run.ranks and len(run.ranks) < (run.world_size or 0):
         return (
             None,

@@ -58,6 +58,22 @@ def test_json_gives_null_for_what_is_unknown():
     assert (summary["count"], summary["mean"]) == (0, None)
 
 
+def test_json_holds_symptoms_stacks_and_the_hosts_figures():
+    document = as_json(snapshots.hung())
+    (run,), (first, second) = document["runs"], document["hosts"]
+    (hang,) = run["findings"]
+    assert [symptom["ranks"] for symptom in hang["symptoms"]] == [[0, 2, 3]]
+    assert "from_error" not in hang
+    assert run["trend"]["recent"]["verdict"] == "flat"
+    assert (run["stacks"]["age_s"], len(run["stacks"]["problems"])) == (12, 1)
+    frame = {"function": "train", "file": "/work/pretrain.py", "line": 88}
+    assert run["stacks"]["groups"][0]["frames"][-1] == frame
+    assert first["system"]["disks"][0]["free_bytes"] == 90 * snapshots.GIB
+    assert second["kernel_log_readable"] is False
+    hot = {"clock_mhz": 900, "throttling": "too hot", "uncorrected_ecc_errors": 2}
+    assert hot.items() <= first["devices"][1].items()
+
+
 def test_bytes_are_integers():
     rank = as_json(snapshots.saved_log())["runs"][0]["ranks"][0]
     assert repr(rank["latest"]["mem_allocated_bytes"]) == "21474836480"

@@ -11,6 +11,8 @@ from tests.support import snapshots
 CASES = {
     "healthy.txt": snapshots.healthy(),
     "troubled.txt": snapshots.troubled(),
+    "hung.txt": snapshots.hung(),
+    "hung.md": snapshots.hung(),
     "per_rank.txt": snapshots.per_rank(),
     "saved_log.txt": snapshots.saved_log(),
     "no_runs.txt": snapshots.no_runs(),

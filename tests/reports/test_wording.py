@@ -4,12 +4,15 @@ from dataclasses import replace
 import pytest
 
 from runwatch.model import units
-from runwatch.model.findings import Finding
+from runwatch.model.findings import Cause, Finding
 from runwatch.reports.wording import progress, rank_status, verdict
 from tests.support import snapshots
 
 RUN = snapshots.healthy().runs[0]
 SPIKE = Finding("loss_spike", "warning", "Loss rose", "Look", step=7)
+STALL = Finding("stall", "info", "No step for 40 s", "Look")
+ERROR = Finding("oom", "info", "Rank 1 ran out", "Look", from_error=True)
+NAN = Cause("nan", "Loss is NaN")
 
 
 @pytest.mark.parametrize(
@@ -21,7 +24,14 @@ SPIKE = Finding("loss_spike", "warning", "Loss rose", "Look", step=7)
         ({"findings": (SPIKE,), "state": "finished"}, "warning", "Finished with a problem"),
         ({"state": "unknown"}, "info", "State unknown"),
         ({"state": "failed"}, "critical", "Failed"),
-        ({"state": "stalled"}, "warning", "Stalled"),
+        ({"state": "stalled", "findings": (STALL,)}, "info", "Stalled: No step for 40 s"),
+        ({"state": "stalled", "findings": (SPIKE, STALL)}, "warning", "Stalled: No step for 40 s;"),
+        ({"state": "stalled", "cause": Cause("hang", "No step")}, "critical", "Hung: No step"),
+        ({"state": "failed", "cause": NAN}, "critical", "Failed: Loss is NaN"),
+        ({"state": "unknown", "cause": NAN}, "critical", "Critical: Loss is NaN"),
+        ({"state": "finished", "cause": NAN}, "critical", "Finished with a problem: Loss is NaN"),
+        ({"findings": (ERROR,)}, "info", "Running, but with an error: Rank 1 ran out"),
+        ({"findings": (replace(ERROR, active=False),)}, None, "Healthy"),
         ({"step": None}, "info", "Running, but no step"),
         ({"world_size": 64}, None, "Running: no trouble in the 4 of 64 ranks seen"),
         ({"latest": {"loss": math.nan}}, "warning", "Warning: the last loss is nan"),

@@ -9,7 +9,9 @@ from runwatch.model.devices import Device, DeviceProcess
 from runwatch.model.findings import Cause, Evidence, Finding
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot, Trend
+from runwatch.model.stacks import Frame, StackGroup, Stacks
 from runwatch.model.steps import Column, Series, StepTable
+from runwatch.model.system import Disk, System
 
 NOW = 1_780_000_000.0
 GIB = 2**30
@@ -94,7 +96,7 @@ def healthy(ranks=4, per_host=2, steps=120):
         world_size=ranks,
         total_steps=5000,
         eta_s=4.0 * (5000 - steps),
-        trend=Trend("improving", change_percent=-41.5),
+        trend=Trend("improving", change_percent=-41.5, first_step=1, last_step=steps),
         ranks=members,
     )
     return Snapshot(NOW, hosts, (run,))
@@ -158,6 +160,55 @@ def troubled(steps=120):
     )
     problems = ("[/data/x].log: no such file; check the path",)
     return Snapshot(NOW, hosts, (run,), findings=(closed,), problems=problems)
+
+
+def stacks():
+    loop = Frame("train", "/work/pretrain.py", 88)
+    reading = (Frame("_next_data", "torch/utils/data/dataloader.py", 701), loop)
+    reducing = (Frame("all_reduce", "torch/distributed/c10d.py", 2050), Frame("<module>", "[b]", 3))
+    groups = (
+        StackGroup((1,), reading, "in the data loader", waiting=False),
+        StackGroup((0, 2), reducing, "in all_reduce", waiting=True),
+    )
+    summary = "2 ranks wait in all_reduce; rank 1 is in the data loader"
+    return Stacks(NOW - 12, summary, groups, ("node02: no py-spy; run `pip install py-spy` there",))
+
+
+def hung():
+    """Rank 1 never left its data loader. The hosts tell all that they can."""
+    base = healthy()
+    timeout = Finding(
+        "collective_timeout", "critical", "3 ranks timed out", "Wait", ranks=(0, 2, 3)
+    )
+    hang = Finding(
+        "hang",
+        "critical",
+        "No step for 11m 0s: rank 1 on node01 is in the data loader",
+        "Check the storage that holds the data.",
+        ranks=(1,),
+        host="node01",
+        step=121,
+        symptoms=(timeout,),
+    )
+    system = System(37.0, 200 * GIB, 512 * GIB, disks=(Disk("/runs", 90 * GIB, 900 * GIB),))
+    first, second = base.hosts
+    well, hot = (replace(d, clock_mhz=1800.0, uncorrected_ecc_errors=0) for d in first.devices)
+    hot = replace(hot, clock_mhz=900.0, throttling="too hot", uncorrected_ecc_errors=2)
+    hosts = (
+        replace(first, system=system, kernel_log_readable=True, devices=(well, hot)),
+        replace(second, system=system, kernel_log_readable=False),
+    )
+    run = base.runs[0]
+    return with_run(
+        replace(base, hosts=hosts),
+        state="stalled",
+        written_at=NOW - 660,
+        latest={**run.latest, "global_batch_size": 256.0},
+        trend=replace(run.trend, recent=Trend("flat", "loss", -0.4, 91, 120)),
+        findings=(hang,),
+        cause=Cause.of(hang),
+        stacks=stacks(),
+    )
 
 
 def per_rank(ranks=4, per_host=2):

@@ -16,6 +16,8 @@ class FakeFeed:
         self.excerpt = Excerpt(LOG, ("[rank0]: first line", HOSTILE), own=True)
         self.log_answers = threading.Event()
         self.log_answers.set()
+        self.stacks_asked = 0
+        self.stacks_answers = queue.SimpleQueue()
         self.closed = False
 
     def snapshots(self):
@@ -25,7 +27,12 @@ class FakeFeed:
         self.log_answers.wait()
         return self.excerpt
 
+    def take_stacks(self):
+        self.stacks_asked += 1
+        return self.stacks_answers.get()
+
     def close(self):
+        self.stacks_answers.put(False)
         self.closed = True
         self.log_answers.set()
         self.waiting.put(None)

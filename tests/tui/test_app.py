@@ -5,7 +5,7 @@ import pytest
 from tests.support import snapshots
 from tests.support.snapshots import healthy, with_losses
 
-VIEWS = {"overview": [], "rank": ["enter"], "findings": ["f"], "help": ["?"]}
+VIEWS = {"overview": [], "rank": ["enter"], "findings": ["f"], "stacks": ["s"], "help": ["?"]}
 in_every_view = pytest.mark.parametrize("keys", VIEWS.values(), ids=VIEWS)
 
 

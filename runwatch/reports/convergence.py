@@ -1,0 +1,54 @@
+"""The answer to "is it converging?", in one sentence."""
+
+from collections.abc import Iterator
+
+from runwatch.model.snapshot import Run, Trend
+from runwatch.model.units import metric_value
+
+_UPSETS = {"loss_divergence": "divergence", "nan": "NaN or infinity"}
+
+
+def convergence(run: Run) -> str | None:
+    if run.trend is None:
+        return None
+    return "; ".join(filter(None, (_course(run.trend), _upsets(run), ", ".join(_settings(run)))))
+
+
+def _course(trend: Trend) -> str:
+    if trend.verdict == "too_early":
+        return f"too early to tell whether the {trend.metric} is improving"
+    words = f"{trend.metric} {_stretch(trend)}"
+    if trend.recent and trend.recent.verdict != "too_early":
+        words += f", lately {_stretch(trend.recent)}"
+    return words
+
+
+def _stretch(trend: Trend) -> str:
+    facts = []
+    if trend.change_percent is not None:
+        facts.append(f"{round(trend.change_percent, 1) + 0:+,.1f}%")  # adding 0 turns -0.0 to 0.0
+    if trend.first_step is not None and trend.last_step is not None:
+        facts.append(f"steps {trend.first_step:,}-{trend.last_step:,}")
+    return f"{trend.verdict} ({' over '.join(facts)})" if facts else trend.verdict
+
+
+def _upsets(run: Run) -> str:
+    told = []
+    if spikes := [finding.step for finding in run.findings if finding.kind == "loss_spike"]:
+        latest = max((step for step in spikes if step is not None), default=None)
+        told.append(_at("a spike", latest) if len(spikes) == 1 else _at("spikes, the last", latest))
+    for kind, words in _UPSETS.items():
+        if steps := [finding.step for finding in run.findings if finding.kind == kind]:
+            told.append(_at(words, min((step for step in steps if step is not None), default=None)))
+    return ", ".join(told) or "no spike or divergence found"
+
+
+def _at(words: str, step: int | None) -> str:
+    return words.partition(",")[0] if step is None else f"{words} at step {step:,}"
+
+
+def _settings(run: Run) -> Iterator[str]:
+    if "lr" in run.latest:
+        yield f"lr {run.latest['lr']:.3g}"
+    if "global_batch_size" in run.latest:
+        yield f"batch size {metric_value('global_batch_size', run.latest['global_batch_size'])}"

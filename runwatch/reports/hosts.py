@@ -1,0 +1,68 @@
+"""The table of hosts: their load, their disks, and what holds their devices back."""
+
+from collections.abc import Iterator, Sequence
+
+from runwatch.model.devices import Device
+from runwatch.model.snapshot import Host
+from runwatch.model.system import Disk, System
+from runwatch.model.units import UNKNOWN, gib, rank_ranges
+from runwatch.reports.blocks import Block, Lines, Table, left_out, shortened
+from runwatch.reports.tables import known, memory, staleness
+
+_MOST_ROWS = 32
+_KERNEL_LOG = {True: "readable", False: "not readable", None: UNKNOWN}
+_NUMERIC = frozenset({"CPU", "Memory (GiB)", "Clock (MHz)"})
+
+
+def host_table(hosts: Sequence[Host]) -> Iterator[Block]:
+    """Nothing, when the hosts' names are all that is known."""
+    if len(hosts) > _MOST_ROWS:
+        hosts = sorted(hosts, key=lambda host: not any(map(_impaired, host.devices)))
+    rows = [row for host in hosts if (row := _row(host))]
+    if rows:
+        yield Table(rows[:_MOST_ROWS], _NUMERIC)
+    if len(rows) > _MOST_ROWS:
+        yield Lines([left_out(len(rows) - _MOST_ROWS)])
+
+
+def _impaired(device: Device) -> bool:
+    return bool(device.throttling or device.uncorrected_ecc_errors)
+
+
+def _row(host: Host) -> dict[str, str] | None:
+    system = host.system or System()
+    facts = {
+        "CPU": known(system.cpu_percent, "%"),
+        "Memory (GiB)": memory(system.mem_used_bytes, system.mem_total_bytes),
+        "Disk free": _least_room(system.disks),
+        "Clock (MHz)": _clocks(host.devices),
+        "Throttled": _throttled(host.devices),
+        "Uncorrected ECC": _ecc_errors(host.devices),
+        "Kernel log": _KERNEL_LOG[host.kernel_log_readable],
+    }
+    if all(fact in ("", UNKNOWN) for fact in facts.values()):
+        return None
+    return {"Host": host.name, **facts, "Read": staleness(host.age_s)}
+
+
+def _least_room(disks: Sequence[Disk]) -> str:
+    disk = min(disks, key=lambda disk: disk.free_bytes, default=None)
+    return f"{gib(disk.free_bytes)} GiB on {shortened(disk.mount, 24)}" if disk else UNKNOWN
+
+
+def _clocks(devices: Sequence[Device]) -> str:
+    clocks = [device.clock_mhz for device in devices if device.clock_mhz is not None]
+    return "-".join(dict.fromkeys(map(known, (min(clocks), max(clocks))))) if clocks else UNKNOWN
+
+
+def _throttled(devices: Sequence[Device]) -> str:
+    held = {device.index: device.throttling for device in devices if device.throttling}
+    reasons = ", ".join(dict.fromkeys(held.values()))
+    return shortened(f"dev {rank_ranges(held)}: {reasons}", 60) if held else ""
+
+
+def _ecc_errors(devices: Sequence[Device]) -> str:
+    counts = {device.index: device.uncorrected_ecc_errors for device in devices}
+    if faulty := {index: count for index, count in counts.items() if count}:
+        return f"{sum(faulty.values()):,} on dev {rank_ranges(faulty)}"
+    return "0" if set(counts.values()) == {0} else UNKNOWN
