@@ -41,7 +41,7 @@ def _messages(snapshot: Snapshot) -> Iterator[str]:
 def _why_no_stacks(snapshot: Snapshot) -> str:
     ranks = (rank for run in snapshot.runs for rank in run.ranks)
     if any(rank.pid and rank.state in ("running", "stopped") for rank in ranks):
-        return "the ranks' hosts sent none; try again"
+        return "the ranks' hosts sent none"
     return NO_RANK_FOR_STACKS
 
 
