@@ -39,6 +39,41 @@ def lost_peer(rank: int) -> str:
     )
 
 
+def closed_connection(rank: int) -> str:
+    return _traceback(
+        rank,
+        "core/timers.py",
+        "stop",
+        "torch.distributed.barrier(group=self._barrier_group)",
+        "RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:534] "
+        f"Connection closed by peer [{_address(1)}]:{28_410 + rank}",
+    )
+
+
+def port_error(job: Job, rank: int) -> str:
+    return _nccl_warning(
+        job, rank, f"NET/IB : {_adapter(job, rank)}:1 Got async event : port error"
+    )
+
+
+def retries_exceeded(job: Job, rank: int, peer: int) -> str:
+    address = _address(peer // job.scenario.ranks_per_host)
+    completion = (
+        f"NET/IB: Got completion from peer {address}<{50_300 + peer}> with status=12 opcode=0 "
+        f"len=0 vendor err 129 (Recv) hca {_adapter(job, rank)}"
+    )
+    warning = _nccl_warning(job, rank, completion)
+    return f"{warning}{lost_peer(rank)}[rank{rank}]: Last error:\n[rank{rank}]: {completion}\n"
+
+
+def suspect_remote(job: Job, rank: int, at: float) -> str:
+    return _npu_error(job, rank, at, "SUSPECT REMOTE ERROR", 507_057, "suspect remote error")
+
+
+def hbm_ecc(job: Job, rank: int, at: float) -> str:
+    return _npu_error(job, rank, at, "HBM MULTI BIT ECC ERROR", 507_054, "hbm Multi-bit ECC error")
+
+
 def torchrun_summary(job: Job, first: int, at: float) -> str:
     """Each launcher blames the first of its own ranks to die, victim or not."""
     host, local_rank = divmod(first, job.scenario.ranks_per_host)
@@ -72,6 +107,36 @@ Root Cause (first observed failure):
   error_file: <N/A>
 {"=" * 60}
 """
+
+
+def _npu_error(job: Job, rank: int, at: float, title: str, code: int, reason: str) -> str:
+    when, pid = f"{datetime.fromtimestamp(at):%Y-%m-%d-%H:%M:%S}", job.pid(rank)
+    return _traceback(
+        rank,
+        "core/pipeline_parallel/p2p_communication.py",
+        "_communicate",
+        "torch.cuda.synchronize()",
+        "RuntimeError: npuSynchronizeDevice:torch_npu/csrc/core/npu/NPUStream.cpp:508 "
+        f"NPU function error: {title}, error code is {code}",
+        f"[ERROR] {when} (PID:{pid}, Device:{job.device_of(rank)}, RankID:{rank}) "
+        "ERR00100 PTA call acl api failed",
+        f"EE9999: [PID: {pid}] {when}.204.871 rtDeviceSynchronizeWithTimeout execute failed, "
+        f"reason=[{reason}]",
+    )
+
+
+def _nccl_warning(job: Job, rank: int, message: str) -> str:
+    host, pid = job.hostname(rank // job.scenario.ranks_per_host), job.pid(rank)
+    place = f"{host}:{pid}:{pid + 412} [{job.device_of(rank)}] transport/net_ib.cc:203"
+    return f"{place} NCCL WARN {message}\n"
+
+
+def _adapter(job: Job, rank: int) -> str:
+    return f"mlx5_{job.device_of(rank)}"
+
+
+def _address(host: int) -> str:
+    return f"198.51.100.{host + 1}"
 
 
 def _traceback(rank: int, file: str, function: str, statement: str, *error: str) -> str:

@@ -1,15 +1,13 @@
-"""The things that can go wrong in a scenario."""
+"""Faults that a job lives through."""
 
 import math
 from dataclasses import dataclass, replace
 
-from runwatch.collectors.demo import crashes
-from runwatch.collectors.demo.job import Job
-from runwatch.collectors.demo.scenario import Ending, Fault, Step
+import numpy as np
 
-_SPIKE_STEPS = 30
-_FILLING_STEPS = 25
-_FULL = 0.985
+from runwatch.collectors.demo.curves import Steps
+from runwatch.collectors.demo.job import Job
+from runwatch.collectors.demo.scenario import Ending, Fault, Gauges
 
 
 @dataclass(frozen=True)
@@ -18,15 +16,24 @@ class LossSpike(Fault):
 
     step: int
 
-    def bend_step(self, step: Step) -> Step:
-        since = step.number - self.step
-        if not 0 <= since < _SPIKE_STEPS:
-            return step
-        return replace(
-            step,
-            loss=step.loss + 3.4 * math.exp(-since / 3),
-            grad_norm=step.grad_norm * (1 + 38 * math.exp(-since / 1.2)),
-        )
+    def bend_steps(self, steps: Steps) -> None:
+        spike = slice(self.step, self.step + 30)
+        since = np.arange(len(steps.loss[spike]))
+        steps.loss[spike] += 3.4 * np.exp(-since / 3)
+        steps.grad_norm[spike] *= 1 + 38 * np.exp(-since / 1.2)
+
+
+@dataclass(frozen=True)
+class Divergence(Fault):
+    """The loss turns and climbs towards that of a model that knows only word frequencies."""
+
+    step: int
+
+    def bend_steps(self, steps: Steps) -> None:
+        loss = steps.loss[self.step :]
+        lost = 1 - np.exp(-((np.arange(len(loss)) / 260) ** 2))
+        loss += 4.6 * lost
+        steps.grad_norm[self.step :] *= 1 + 5 * lost
 
 
 @dataclass(frozen=True)
@@ -35,38 +42,61 @@ class NanLoss(Fault):
 
     step: int
 
-    def bend_step(self, step: Step) -> Step:
-        if step.number < self.step:
-            return step
-        return replace(step, loss=math.nan, grad_norm=math.nan)
+    def bend_steps(self, steps: Steps) -> None:
+        steps.loss[self.step :] = steps.grad_norm[self.step :] = math.nan
 
 
 @dataclass(frozen=True)
-class OutOfMemory(Fault):
-    """One rank fills its GPU and dies during `step`, and takes the others with it."""
+class Overheating(Fault):
+    """One device holds its clock down, and every step waits for it."""
 
     step: int
     rank: int
 
-    def bend_memory(self, share: float, rank: int, step: int) -> float:
-        if rank != self.rank:
-            return share
-        filled = max(0, 1 - (self.last_step() - step) / _FILLING_STEPS)
-        return share + (_FULL - share) * filled
+    def bend_steps(self, steps: Steps) -> None:
+        steps.duration_s[self.step :] *= 1.45
+
+    def bend_gauges(self, gauges: Gauges, job: Job, rank: int, at: float) -> Gauges:
+        if gauges.pid is None or job.steps_done(at) + 1 < self.step:
+            return gauges
+        if rank != self.rank:  # waiting in a collective counts as use, but draws little power
+            return replace(gauges, power_w=gauges.power_w * 0.78, temp_c=gauges.temp_c - 4)
+        return replace(
+            gauges,
+            util_percent=100,
+            temp_c=87 + gauges.temp_c % 3,
+            power_w=gauges.power_w * 0.66,
+            throttled=True,
+        )
+
+
+@dataclass(frozen=True)
+class StuckLoader(Fault):
+    """One rank never gets its batch for `step`, and the others wait for it."""
+
+    step: int
+    rank: int
 
     def last_step(self) -> int:
         return self.step - 1
 
     def ending(self, job: Job, host: int) -> Ending:
-        died_at = job.ended_at(self.last_step()) + job.scenario.step_time_s / 2
-        ranks = job.ranks_of(host)
-        if self.rank in ranks:
-            at, first = died_at + 3, self.rank
-            errors = crashes.out_of_memory(job, self.rank)
-        else:
-            at, first = died_at + 9, ranks[0]
-            errors = "".join(crashes.lost_peer(rank) for rank in ranks[:3])
-        return Ending(at, errors + crashes.torchrun_summary(job, first, at))
+        return Ending(math.inf, "")
+
+    def starves(self, rank: int) -> bool:
+        return rank == self.rank
+
+    def bend_gauges(self, gauges: Gauges, job: Job, rank: int, at: float) -> Gauges:
+        if at < job.stopped_at + job.scenario.step_time_s:
+            return gauges
+        idle = job.idle_gauges(rank)
+        spins = rank != self.rank
+        return replace(
+            gauges,
+            util_percent=100 if spins else 0,
+            temp_c=idle.temp_c + 2 * spins,
+            power_w=idle.power_w * (1.9 if spins else 1.5),
+        )
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,22 @@ from collections.abc import Sequence
 from runwatch.collectors.demo.scenario import Gauges, Hardware
 
 _RULE = f"+{'=' * 27}+{'=' * 15}+{'=' * 54}+"
-_GPU_HEADER = (
-    "index, uuid, name, pci.bus_id, memory.used [MiB], memory.total [MiB], utilization.gpu [%], "
-    "temperature.gpu, power.draw [W], clocks_event_reasons.active, "
-    "ecc.errors.uncorrected.volatile.total"
-)
+_ECC_ALARM = """\
+\tHealth Status                  : Alarm
+\tError Code                     : 80E01801
+\tError Information              : node type=HBMA, sensor type=RAS State, event state=multi-bit ECC
+"""
+_GPU_IDLE, _THERMAL_SLOWDOWN = 0x01, 0x20
+# nvidia-smi answers some fields under another name.
+_HEADINGS = {
+    "clocks.sm": "clocks.current.sm",
+    "clocks_throttle_reasons.active": "clocks_event_reasons.active",
+}
 
 
 def _npu_smi(hardware: Hardware, arguments: tuple[str, ...], chips: Sequence[Gauges]) -> str:
+    if "health" in arguments:
+        return _ECC_ALARM
     lines = [
         _RULE,
         _row("NPU   Name", "Health", "Power(W)    Temp(C)           Hugepages-Usage(page)"),
@@ -21,8 +29,9 @@ def _npu_smi(hardware: Hardware, arguments: tuple[str, ...], chips: Sequence[Gau
     ]
     for npu, chip in enumerate(chips):
         memory = f"{hardware.idle_mib + chip.process_mib:<5}/ {hardware.total_mib}"
+        name, health = f"{npu:<6}{hardware.name}", "Alarm" if chip.broken else "OK"
         lines += [
-            _row(f"{npu:<6}{hardware.name}", "OK", f"{chip.power_w:<12.1f}{chip.temp_c:<18}0 / 0"),
+            _row(name, health, f"{chip.power_w:<12.1f}{chip.temp_c:<18}0 / 0"),
             _row("0", f"0000:{_bus(npu)}", f"{chip.util_percent:<12}{'0    / 0':<18}{memory}"),
             _RULE,
         ]
@@ -40,13 +49,31 @@ def _nvidia_smi(hardware: Hardware, arguments: tuple[str, ...], gpus: Sequence[G
     if arguments[0].startswith("--query-compute-apps"):
         rows = (f"{_uuid(i)}, {g.pid}, {g.process_mib} MiB" for i, g in enumerate(gpus) if g.pid)
         return "\n".join(("gpu_uuid, pid, used_gpu_memory [MiB]", *rows))
-    rows = (
-        f"{index}, {_uuid(index)}, {hardware.name}, 00000000:{_bus(index)}, "
-        f"{hardware.idle_mib + gpu.process_mib} MiB, {hardware.total_mib} MiB, "
-        f"{gpu.util_percent} %, {gpu.temp_c}, {gpu.power_w:.2f} W, 0x{0 if gpu.pid else 1:016X}, 0"
-        for index, gpu in enumerate(gpus)
-    )
-    return "\n".join((_GPU_HEADER, *rows))
+    asked = arguments[0].removeprefix("--query-gpu=").split(",")
+    headings = [_HEADINGS.get(field, field) for field in asked]
+    records = (_gpu_fields(hardware, index, gpu) for index, gpu in enumerate(gpus))
+    rows = (", ".join(record.get(name, "[N/A]") for name in headings) for record in records)
+    return "\n".join((", ".join(headings), *rows))
+
+
+def _gpu_fields(hardware: Hardware, index: int, gpu: Gauges) -> dict[str, str]:
+    reasons, clock_mhz = (0, 1980) if gpu.pid else (_GPU_IDLE, 345)
+    if gpu.throttled:
+        reasons, clock_mhz = _THERMAL_SLOWDOWN, 1215
+    return {
+        "index": str(index),
+        "uuid": _uuid(index),
+        "name": hardware.name,
+        "pci.bus_id": f"00000000:{_bus(index)}",
+        "memory.used": f"{hardware.idle_mib + gpu.process_mib} MiB",
+        "memory.total": f"{hardware.total_mib} MiB",
+        "utilization.gpu": f"{gpu.util_percent} %",
+        "temperature.gpu": str(gpu.temp_c),
+        "power.draw": f"{gpu.power_w:.2f} W",
+        "clocks.current.sm": f"{clock_mhz} MHz",
+        "clocks_event_reasons.active": f"0x{reasons:016X}",
+        "ecc.errors.uncorrected.volatile.total": str(int(gpu.broken)),
+    }
 
 
 def _row(first: str, second: str, third: str) -> str:
@@ -64,6 +91,7 @@ def _uuid(index: int) -> str:
 ASCEND_910B = Hardware(
     "npu-smi",
     _npu_smi,
+    "ASCEND_RT_VISIBLE_DEVICES",
     name="910B2",
     total_mib=65_536,
     idle_mib=3_380,
@@ -74,6 +102,7 @@ ASCEND_910B = Hardware(
 H100 = Hardware(
     "nvidia-smi",
     _nvidia_smi,
+    "CUDA_VISIBLE_DEVICES",
     name="NVIDIA H100 80GB HBM3",
     total_mib=81_559,
     idle_mib=480,

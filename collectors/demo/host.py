@@ -1,81 +1,83 @@
 """One simulated host, reporting what the probe would find on it."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from runwatch.collectors.demo import insides
 from runwatch.collectors.demo.job import Job
+from runwatch.collectors.demo.launch import Launch
+from runwatch.collectors.demo.scenario import Gauges
 from runwatch.collectors.vendors.registry import device_tools
 from runwatch.collectors.vendors.tool import Output, Report
 from runwatch.model.readings import (
     DeviceReading,
     HostStatus,
-    LogChunk,
-    LogId,
     ProcessReading,
-    RankProcess,
     Reading,
+    StackReading,
+    SystemReading,
 )
 
-_CHUNK_BYTES = 1 << 20
+_DEVICES = 8
+_SKETCHES = 2  # readings of its devices that a sketched host shows in turn
+_STRANGER_PID = 9_317
 _CUT_OFF = "the connection timed out; check that the host is up and that the network reaches it"
 
 
 class SimulatedHost:
-    def __init__(self, job: Job, number: int) -> None:
-        self.name = job.hostname(number)
-        self._job = job
+    def __init__(self, jobs: Sequence[Job], number: int) -> None:
+        """The first job's scenario says what the host is like."""
+        self._job = jobs[0]
+        self._scenario = self._job.scenario
+        self.name = self._job.hostname(number)
         self._number = number
-        self._ranks = job.ranks_of(number)
-        self._ending = job.ending(number)
-        trainer, program = job.scenario.trainer, job.scenario.hardware.program
+        self._launches = [Launch(job, number) for job in jobs if number < job.scenario.hosts]
+        program = self._scenario.hardware.program
         self._tool = next(tool for tool in device_tools() if tool.program == program)
-        self._processes = tuple(self._process(rank) for rank in self._ranks)
-        writers = self._ranks[:1] if trainer.ranks_share_a_log else self._ranks
-        self._logs = {rank: self._log_of(rank) for rank in writers}
-        self._sizes: dict[LogId, int] = {}
-        self._steps_written = 0
-        self._ended = False
+        self._sketches: deque[Report] = deque()
         self._reachable: bool | None = None
+        self.has_ranks = False  # in view, at the last reading
 
     def readings(self, at: float) -> Iterator[Reading]:
         """What is new since the last call."""
         step = self._job.steps_done(at)
-        reachable = not any(f.cuts_off(self._number, step) for f in self._job.scenario.faults)
+        reachable = not any(f.cuts_off(self._number, step) for f in self._scenario.faults)
         if reachable != self._reachable:
             self._reachable = reachable
             if reachable:
                 yield HostStatus(self.name, at, "ok", hostname=self.name)
             else:
                 yield HostStatus(self.name, at, "unreachable", _CUT_OFF)
-        if reachable:
-            running = at < self._ending.at
-            yield ProcessReading(self.name, at, self._processes if running else ())
-            report = self._read_devices(at, running)
-            yield DeviceReading(self.name, at, report.devices, report.error)
-            if not self._ended:
-                yield from self._new_output(at, step, running)
+        if not reachable:
+            self.has_ranks = False
+            return
+        ranks = tuple(rank for launch in self._launches for rank in launch.processes(at))
+        self.has_ranks = bool(ranks)
+        yield ProcessReading(self.name, at, ranks)
+        report = self._sketch(at) if self._scenario.sketched and ranks else self._ask_tool(at)
+        yield DeviceReading(self.name, at, report.devices, report.error)
+        pids = [rank.pid for rank in ranks]
+        yield SystemReading(self.name, at, insides.system(self._job, self._number, at, pids))
+        for launch in self._launches:
+            yield from launch.new_output(at)
 
-    def _log_of(self, rank: int) -> LogId:
-        return LogId(self.name, self._job.scenario.trainer.log_path(self._job, rank))
+    def stacks(self, at: float) -> StackReading:
+        running = (launch for launch in self._launches if launch.running(at))
+        stacks = (insides.stack(each.job, rank, at) for each in running for rank in each.ranks)
+        return StackReading(self.name, at, tuple(stacks))
 
-    def _process(self, rank: int) -> RankProcess:
-        job, trainer = self._job, self._job.scenario.trainer
-        logs = (self._log_of(rank),)
-        return RankProcess(
-            pid=job.pid(rank),
-            launcher_pid=job.launcher_pid(self._number),
-            launched_at=job.launched_at,
-            rank=rank,
-            local_rank=rank - self._ranks.start,
-            world_size=job.world_size,
-            rendezvous=f"{job.hostname(0)}:6000",
-            command=trainer.command,
-            own_logs=() if trainer.ranks_share_a_log else logs,
-            shared_logs=logs if trainer.ranks_share_a_log else (),
-        )
+    def _sketch(self, at: float) -> Report:
+        if len(self._sketches) < _SKETCHES:
+            self._sketches.append(self._ask_tool(at))
+        else:
+            self._sketches.rotate(-1)
+        return self._sketches[-1]
 
-    def _read_devices(self, at: float, running: bool) -> Report:
-        job, hardware = self._job, self._job.scenario.hardware
-        gauges = [job.busy_gauges(r, at) if running else job.idle_gauges(r) for r in self._ranks]
+    def _ask_tool(self, at: float) -> Report:
+        hardware = self._scenario.hardware
+        in_use = dict(pair for launch in self._launches for pair in launch.gauges(at))
+        gauges = [in_use.get(device) or self._spare(device) for device in range(_DEVICES)]
         conversation = self._tool.read()
         arguments = next(conversation)
         try:
@@ -86,25 +88,10 @@ class SimulatedHost:
             report: Report = end.value
             return report
 
-    def _new_output(self, at: float, step: int, running: bool) -> Iterator[LogChunk]:
-        job, trainer = self._job, self._job.scenario.trainer
-        numbers = range(self._steps_written + 1, step + 1)
-        self._steps_written, self._ended = max(step, self._steps_written), not running
-        for rank, log in self._logs.items():
-            opening = "" if log in self._sizes else trainer.opening(job, rank)
-            steps = "".join(trainer.steps(job, rank, numbers)) if numbers else ""
-            closing = "" if running else self._ending.last_words or trainer.closing(job, rank)
-            if closing:
-                written_at = self._ending.at
-            else:
-                written_at = job.ended_at(step) if steps else job.training_at
-            yield from self._append(log, (opening + steps + closing).encode(), at, written_at)
-
-    def _append(self, log: LogId, data: bytes, at: float, written_at: float) -> Iterator[LogChunk]:
-        if not data and log in self._sizes:
-            return
-        offset = self._sizes.get(log, 0)
-        size = self._sizes[log] = offset + len(data)
-        for start in range(0, len(data) or 1, _CHUNK_BYTES):
-            piece = data[start : start + _CHUNK_BYTES]
-            yield LogChunk(log, at, offset + start, piece, size, written_at)
+    def _spare(self, device: int) -> Gauges:
+        idle = self._job.idle_gauges(self._number * _DEVICES + device)
+        if held_mib := self._scenario.strangers.get((self._number, device)):
+            return replace(
+                idle, pid=_STRANGER_PID, process_mib=held_mib, power_w=idle.power_w * 1.5
+            )
+        return idle

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
+
+from runwatch.collectors.demo.curves import Curve, Steps, pretraining
 
 if TYPE_CHECKING:
     from runwatch.collectors.demo.job import Job
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    number: int
-    ended_at: float
-    duration_s: float
-    loss: float
-    grad_norm: float
-    lr: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +21,15 @@ class Gauges:
     util_percent: int
     temp_c: int
     power_w: float
+    throttled: bool = False
+    broken: bool = False  # its memory has an error that ECC cannot correct
 
 
 @dataclass(frozen=True, slots=True)
 class Hardware:
     program: str
     answer: Callable[[Hardware, tuple[str, ...], Sequence[Gauges]], str]  # what `program` prints
+    visibility_variable: str
     name: str
     total_mib: int
     idle_mib: int
@@ -61,7 +56,9 @@ class Trainer(Protocol):
 
     def opening(self, job: Job, rank: int) -> str: ...
 
-    def steps(self, job: Job, rank: int, numbers: range) -> Iterable[str]: ...
+    def prints_steps(self, job: Job, rank: int) -> bool: ...
+
+    def steps(self, job: Job, rank: int, numbers: range) -> str: ...
 
     def closing(self, job: Job, rank: int) -> str: ...
 
@@ -69,12 +66,15 @@ class Trainer(Protocol):
 class Fault:
     """Something that goes wrong. Each kind overrides only what it changes."""
 
-    def bend_step(self, step: Step) -> Step:
-        return step
+    def bend_steps(self, steps: Steps) -> None:
+        """Change the run's figures in place."""
 
     def bend_memory(self, share: float, rank: int, step: int) -> float:
         """The share of its device that a rank holds."""
         return share
+
+    def bend_gauges(self, gauges: Gauges, job: Job, rank: int, at: float) -> Gauges:
+        return gauges
 
     def last_step(self) -> int | None:
         return None
@@ -85,6 +85,10 @@ class Fault:
     def cuts_off(self, host: int, step: int) -> bool:
         return False
 
+    def starves(self, rank: int) -> bool:
+        """Whether this rank never gets the batch that follows the last step."""
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
@@ -92,10 +96,21 @@ class Scenario:
     hardware: Hardware
     trainer: Trainer
     faults: tuple[Fault, ...] = ()
+    curve: Curve = pretraining
     hosts: int = 2
     ranks_per_host: int = 8
-    pipeline_stages: int = 4
-    opens_at_step: int = 480
+    first_device: int = 0
+    # The share of a device that each pipeline stage holds. Earlier ones keep more activations.
+    stage_memory: tuple[float, ...] = (0.78, 0.715, 0.65, 0.585)
+    rollout_memory: float = 0.0  # the share more that it holds while it generates text
+    opens_at_step: int = 480  # or when that step would have come, if the job stops before it
     total_steps: int = 20_000
     step_time_s: float = 2.4
+    evaluates_every: int | None = None
+    saves_every: int | None = None
     seed: int = 1
+
+    beside: tuple[Scenario, ...] = ()  # other jobs on the same hosts
+    strangers: Mapping[tuple[int, int], int] = field(default_factory=dict)  # MiB by host and device
+    history_s: int = 120  # it opens as if it had been watched for this long
+    sketched: bool = False  # too large to simulate each device anew at each reading

@@ -2,10 +2,20 @@
 
 from collections.abc import Mapping
 
-from runwatch.collectors.demo.faults import LossSpike, LostHost, NanLoss, OutOfMemory
+from runwatch.collectors.demo.curves import denoising, policy_gradient
+from runwatch.collectors.demo.deaths import BrokenHbm, OutOfMemory, PortDown
+from runwatch.collectors.demo.faults import (
+    Divergence,
+    LossSpike,
+    LostHost,
+    NanLoss,
+    Overheating,
+    StuckLoader,
+)
 from runwatch.collectors.demo.hardware import ASCEND_910B, H100
+from runwatch.collectors.demo.megatron import BulkMegatron, Megatron
 from runwatch.collectors.demo.scenario import Scenario
-from runwatch.collectors.demo.trainers import Megatron, Paddle
+from runwatch.collectors.demo.trainers import Diffusers, Paddle, Verl
 
 DEFAULT_SCENARIO = "spike"
 
@@ -15,6 +25,8 @@ SCENARIOS: Mapping[str, Scenario] = {
         ASCEND_910B,
         Paddle(),
         faults=(LossSpike(step=412),),
+        evaluates_every=100,
+        saves_every=200,
     ),
     "healthy": Scenario(
         "16 NVIDIA GPUs under Megatron; nothing is wrong",
@@ -38,5 +50,120 @@ SCENARIOS: Mapping[str, Scenario] = {
         ASCEND_910B,
         Paddle(),
         faults=(LostHost(step=455, host=1),),
+    ),
+    "hang": Scenario(
+        "one rank is stuck in the data loader while its peers wait; try --stacks",
+        H100,
+        Megatron(),
+        faults=(StuckLoader(step=441, rank=13),),
+        stage_memory=(0.72,),
+        history_s=300,
+    ),
+    "hardware": Scenario(
+        "an NPU's memory failed, and its neighbours reported first",
+        ASCEND_910B,
+        Megatron(),
+        faults=(BrokenHbm(step=468, rank=14),),
+    ),
+    "network": Scenario(
+        "an InfiniBand port went down",
+        H100,
+        Megatron(),
+        faults=(PortDown(step=466, rank=12),),
+    ),
+    "divergence": Scenario(
+        "the loss turned and keeps climbing",
+        ASCEND_910B,
+        Megatron(),
+        faults=(Divergence(step=1_150),),
+        opens_at_step=1_500,
+    ),
+    "noisy": Scenario(
+        "a diffusion loss that is all noise to the eye; nothing is wrong",
+        ASCEND_910B,
+        Diffusers(),
+        curve=denoising,
+        hosts=1,
+        stage_memory=(0.62,),
+        opens_at_step=5_000,
+        step_time_s=1.3,
+    ),
+    "straggler": Scenario(
+        "one GPU is too hot and holds its clock down, which slows every step",
+        H100,
+        Megatron(),
+        faults=(Overheating(step=640, rank=6),),
+        stage_memory=(0.72,),
+        opens_at_step=800,
+        history_s=900,
+    ),
+    "leak": Scenario(
+        "one rank's memory creeps up, and will be full within the hour",
+        H100,
+        Megatron(),
+        faults=(OutOfMemory(step=3_000, rank=5, filling_steps=2_800),),
+        stage_memory=(0.62,),
+        opens_at_step=1_800,
+        history_s=3_600,
+    ),
+    "imbalance": Scenario(
+        "one pipeline stage holds 49 GB beside others at 40 and 41",
+        ASCEND_910B,
+        Paddle(),
+        stage_memory=(41 / 64, 40 / 64, 40 / 64, 49 / 64),
+    ),
+    "rl": Scenario(
+        "GRPO under verl: the reward climbs, and rollouts take most of each step",
+        ASCEND_910B,
+        Verl(),
+        curve=policy_gradient,
+        stage_memory=(0.55,),
+        rollout_memory=0.25,
+        opens_at_step=180,
+        total_steps=600,
+        step_time_s=48,
+        history_s=900,
+    ),
+    "several": Scenario(
+        "two runs on the same hosts, idle GPUs, and another user's process",
+        H100,
+        Megatron(),
+        ranks_per_host=4,
+        stage_memory=(0.74, 0.7),
+        beside=(
+            Scenario(
+                "a diffusion model",
+                H100,
+                Diffusers(),
+                curve=denoising,
+                ranks_per_host=2,
+                first_device=4,
+                stage_memory=(0.41,),
+                opens_at_step=700,
+                total_steps=15_000,
+                step_time_s=1.3,
+                seed=2,
+            ),
+        ),
+        strangers={(0, 7): 17_420},
+    ),
+    "finished": Scenario(
+        "the run reached its last step",
+        ASCEND_910B,
+        Paddle(),
+        opens_at_step=515,
+        total_steps=500,
+        evaluates_every=120,
+    ),
+    "huge": Scenario(
+        "8,192 GPUs on 1,024 hosts, a million steps in; nothing is wrong",
+        H100,
+        BulkMegatron(),
+        hosts=1_024,
+        stage_memory=(0.78, 0.76, 0.74, 0.72),
+        opens_at_step=1_000_000,
+        total_steps=1_200_000,
+        history_s=0,
+        sketched=True,
     ),
 }

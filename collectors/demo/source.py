@@ -1,7 +1,9 @@
 """The simulated cluster as a source of readings."""
 
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from runwatch.collectors.demo.host import SimulatedHost
@@ -9,9 +11,9 @@ from runwatch.collectors.demo.job import Job
 from runwatch.collectors.demo.scenario import Scenario
 from runwatch.model.readings import CaughtUp, HostStatus, Reading
 
-# The demo opens as if it had been watching for this long, so that memory has a history.
-_HISTORY_S = 120
-_HISTORY_INTERVAL_S = 3
+# The history has a reading every few seconds at its end, and fewer before that.
+_RECENT_S, _RECENT_INTERVAL_S, _EARLIER_INTERVAL_S = 120, 3, 30
+_SKETCHED_INTERVAL_S = 5.0
 _STOP_WAIT_S = 1.0
 
 
@@ -19,11 +21,15 @@ class DemoSource:
     def __init__(
         self, scenario: Scenario, *, interval_s: float, clock: Callable[[], float] = time.time
     ) -> None:
+        """The same scenario and the same times from `clock` give the same readings."""
         self._scenario = scenario
         self._interval_s = interval_s
         self._clock = clock
         self._hosts: list[SimulatedHost] = []
-        self._stopping = threading.Event()
+        self._read_at = -math.inf
+        self._owe_stacks: deque[SimulatedHost] = deque()
+        self._stopping = False
+        self._wake = threading.Event()
         self._thread: threading.Thread | None = None
 
     def start(self, emit: Callable[[Reading], None]) -> None:
@@ -31,34 +37,53 @@ class DemoSource:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._stopping = True
+        self._wake.set()
         if self._thread:
             self._thread.join(_STOP_WAIT_S)
+
+    def take_stacks(self) -> int:
+        hosts = [host for host in self._hosts if host.has_ranks]
+        self._owe_stacks += hosts
+        self._wake.set()
+        return len(hosts)
 
     def poll(self) -> Iterator[Reading]:
         """What is new by the clock. Call it in place of `start` to step without threads."""
         now = self._clock()
-        yield from self._readings(now) if self._hosts else self._opening(now)
+        if not self._hosts:
+            yield from self._opening(now)
+        elif not self._scenario.sketched or now - self._read_at >= _SKETCHED_INTERVAL_S:
+            yield from self._readings(now)
+        while self._owe_stacks:
+            yield self._owe_stacks.popleft().stacks(now)
 
     def _opening(self, now: float) -> Iterator[Reading]:
-        job = Job(self._scenario, opened_at=now)
-        self._hosts = [SimulatedHost(job, number) for number in range(self._scenario.hosts)]
-        moments = (now - ago for ago in range(_HISTORY_S, 0, -_HISTORY_INTERVAL_S))
-        moments_in_run = [*(at for at in moments if at >= job.training_at), now]
+        scenario = self._scenario
+        jobs = [Job(each, opened_at=now) for each in (scenario, *scenario.beside)]
+        self._hosts = [SimulatedHost(jobs, number) for number in range(scenario.hosts)]
+        under_way_at = max(job.ended_at(1) for job in jobs)
+        ages = (
+            *range(scenario.history_s, _RECENT_S, -_EARLIER_INTERVAL_S),
+            *range(min(scenario.history_s, _RECENT_S), 0, -_RECENT_INTERVAL_S),
+        )
+        moments = [*(now - age for age in ages if now - age >= under_way_at), now]
         for host in self._hosts:
-            yield HostStatus(host.name, moments_in_run[0], "connecting")
-        for at in moments_in_run:
+            yield HostStatus(host.name, moments[0], "connecting")
+        for at in moments:
             yield from self._readings(at)
         yield CaughtUp(now)
 
     def _readings(self, at: float) -> Iterator[Reading]:
+        self._read_at = at
         for host in self._hosts:
             yield from host.readings(at)
 
     def _run(self, emit: Callable[[Reading], None]) -> None:
-        while not self._stopping.is_set():
+        while not self._stopping:
             for reading in self.poll():
-                if self._stopping.is_set():
+                if self._stopping:
                     return
                 emit(reading)
-            self._stopping.wait(self._interval_s)
+            self._wake.wait(self._interval_s)
+            self._wake.clear()

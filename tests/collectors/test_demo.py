@@ -6,11 +6,41 @@ from dataclasses import replace
 
 import pytest
 
+from runwatch.collectors.demo.megatron import Megatron
 from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
 from runwatch.collectors.demo.source import DemoSource
-from runwatch.model.readings import CaughtUp, DeviceReading, HostStatus, LogChunk, ProcessReading
+from runwatch.model.readings import (
+    CaughtUp,
+    DeviceReading,
+    HostStatus,
+    LogChunk,
+    ProcessReading,
+    StackReading,
+    SystemReading,
+)
+from runwatch.monitor import Monitor
+from runwatch.user_catalog import load_catalog
 
 NOW = 1_800_000_000.0
+GIB = 1 << 30
+# At its full size it is for the benchmarks, and for one test.
+SMALL_HUGE = replace(SCENARIOS["huge"], hosts=4, opens_at_step=10_000, total_steps=12_000)
+QUICK = {**SCENARIOS, "huge": SMALL_HUGE}
+
+
+class Demo:
+    """A scenario, folded into snapshots on a clock that the test moves."""
+
+    def __init__(self, scenario):
+        self.now = NOW
+        self.source = DemoSource(scenario, interval_s=1, clock=lambda: self.now)
+        self.monitor = Monitor(load_catalog(())[0])
+
+    def look(self, after_s=0):
+        self.now += after_s
+        for reading in self.source.poll():
+            self.monitor.fold(reading)
+        return self.monitor.snapshot(self.now)
 
 
 def watch(scenario, *later):
@@ -33,11 +63,13 @@ def logs(readings):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_readings_keep_the_promises_of_a_source(name):
-    readings = watch(SCENARIOS[name], 1, 30)
-    assert [status.state for status in readings[:2]] == ["connecting"] * 2
+    scenario = QUICK[name]
+    readings = watch(scenario, 1, 30)
+    assert {status.state for status in readings[: scenario.hosts]} == {"connecting"}
     assert of(CaughtUp, readings) == [CaughtUp(NOW)]
     assert [r.at for r in readings] == sorted(r.at for r in readings)
-    assert of(DeviceReading, readings)[0].at <= NOW - 100
+    assert of(DeviceReading, readings)[0].at <= NOW - scenario.history_s
+    assert len(of(SystemReading, readings)) == len(of(DeviceReading, readings))
     assert all(len(r.devices) == 8 and not r.error for r in of(DeviceReading, readings))
     sizes = {}
     for reading in readings:
@@ -47,13 +79,13 @@ def test_readings_keep_the_promises_of_a_source(name):
             assert reading.offset == sizes[reading.log]
             assert reading.modified_at <= reading.at
             sizes[reading.log] += len(reading.data)
-    assert all(sizes.values())
+    assert all(chunk.reaches_end for chunk in {c.log: c for c in of(LogChunk, readings)}.values())
 
 
-@pytest.mark.parametrize("name", ["spike", "oom"])
+@pytest.mark.parametrize("name", ["spike", "oom", "noisy", "rl"])
 def test_the_logs_do_not_depend_on_how_often_they_are_read(name):
     scenario = SCENARIOS[name]
-    assert logs(watch(scenario, 20)) == logs(watch(scenario, *range(1, 21)))
+    assert logs(watch(scenario, 90)) == logs(watch(scenario, *range(2, 91, 2)))
     assert logs(watch(scenario)) != logs(watch(replace(scenario, seed=2)))
 
 
@@ -64,9 +96,10 @@ def test_by_default_each_rank_has_a_device_and_logs_a_spike_that_passed():
     assert [rank.pid for rank in ranks] == [device.processes[0].pid for device in devices]
     assert devices[0].mem_used_bytes > devices[7].mem_used_bytes
     texts = logs(readings)
-    losses = [float(loss) for loss in re.findall(r"loss: ([\d.]+)", texts[-1])]
+    losses = [float(loss) for loss in re.findall(r" loss: ([\d.]+)", texts[-1])]
     assert (len(texts), len(losses)) == (16, 480)
     assert losses[411] > 1.8 * losses[410] > 1.8 * losses[-1]
+    assert (texts[0].count("eval_loss"), texts[0].count("Saving model checkpoint")) == (4, 2)
 
 
 def test_only_the_last_node_prints_steps_and_it_hides_a_nan():
@@ -112,3 +145,75 @@ def test_it_goes_on_in_a_thread_until_stopped():
     source.stop()
     thread.join(60)
     assert not thread.is_alive()
+
+
+def test_stacks_wake_the_thread():
+    readings = queue.Queue()
+    source = DemoSource(SCENARIOS["hang"], interval_s=3600)
+    source.start(readings.put)
+    try:
+        while not isinstance(readings.get(timeout=60), CaughtUp):
+            pass
+        assert source.take_stacks() == 2
+        hosts = []
+        while len(hosts) < 2:
+            hosts += [r.host for r in of(StackReading, [readings.get(timeout=60)])]
+        assert hosts == ["node01", "node02"]
+    finally:
+        source.stop()
+
+
+@pytest.mark.parametrize(("name", "hosts"), [("unreachable", 1), ("oom", 0)])
+def test_stacks_are_promised_only_for_hosts_with_ranks_in_view(name, hosts):
+    source = DemoSource(SCENARIOS[name], interval_s=1, clock=lambda: NOW)
+    list(source.poll())
+    assert source.take_stacks() == len(of(StackReading, source.poll())) == hosts
+
+
+def test_stacks_say_where_the_hung_rank_is():
+    demo = Demo(SCENARIOS["hang"])
+    demo.look()
+    demo.source.take_stacks()
+    (run,) = demo.look(1).runs
+    assert run.stacks.summary == "15 ranks wait in all_reduce; rank 13 is in the data loader"
+    assert run.cause.summary.endswith("in the data loader")
+
+
+def test_lines_printed_in_bulk_are_those_printed_one_by_one():
+    def words(scenario):
+        return [text.split() for text in logs(watch(scenario))]
+
+    assert words(SMALL_HUGE) == words(replace(SMALL_HUGE, trainer=Megatron()))
+
+
+def test_a_long_log_does_not_seem_to_end_before_its_last_chunk():
+    chunks = of(LogChunk, watch(SMALL_HUGE), "node04")
+    assert [chunk.reaches_end for chunk in chunks] == [False] * 4 + [True]
+
+
+def test_several_runs_leave_idle_devices_and_one_to_a_stranger():
+    snapshot = Demo(SCENARIOS["several"]).look()
+    places = [[rank.device.index for rank in run.ranks] for run in snapshot.runs]
+    assert places == [[4, 5] * 2, [0, 1, 2, 3] * 2]
+    idle, taken = snapshot.hosts[0].devices[6:]
+    assert idle.processes == ()
+    assert taken.processes[0].pid not in {rank.pid for run in snapshot.runs for rank in run.ranks}
+
+
+def test_one_stage_holds_more_than_the_others():
+    (run,) = Demo(SCENARIOS["imbalance"]).look().runs
+    assert [round(rank.mem_used_bytes / GIB) for rank in run.ranks[::4]] == [41, 40, 40, 49]
+
+
+def test_reinforcement_learning_has_a_reward_and_phases():
+    (run,) = Demo(SCENARIOS["rl"]).look().runs
+    rollout_s, train_s = run.latest["rollout_time_s"], run.latest["train_time_s"]
+    assert train_s < rollout_s < run.latest["step_time_s"] - train_s
+    assert 0.4 < run.latest["reward"] < 0.8
+
+
+def test_the_leak_ends_as_its_description_says():
+    demo = Demo(SCENARIOS["leak"])
+    demo.look()
+    (run,) = demo.look(3600).runs
+    assert (run.state, run.cause.kind, run.cause.rank) == ("failed", "oom", 5)

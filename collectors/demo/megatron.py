@@ -1,0 +1,117 @@
+"""What Megatron-LM writes, and where."""
+
+import math
+from datetime import datetime
+
+import numpy as np
+
+from runwatch.collectors.demo import columns
+from runwatch.collectors.demo.job import Job
+from runwatch.collectors.demo.trainers import (
+    ALLOCATED,
+    PEAK_ALLOCATED,
+    RESERVED,
+    SEQUENCE_LENGTH,
+    seconds,
+)
+
+_TFLOP_PER_SAMPLE = 118.0
+_LINE_END = " | number of skipped iterations:   0 | number of nan iterations:   0 |\n"
+
+
+class Megatron:
+    """Each node tees its ranks into one log. The last rank prints the steps, rank 0 the rest."""
+
+    command = "python -u pretrain_gpt.py"
+    ranks_share_a_log = True
+
+    def log_path(self, job: Job, rank: int) -> str:
+        return f"/workspace/logs/train_{datetime.fromtimestamp(job.launched_at):%Y%m%d_%H%M%S}.log"
+
+    def opening(self, job: Job, rank: int) -> str:
+        ranks = range(rank, rank + job.scenario.ranks_per_host)
+        memory = (_memory_line(job, each) for each in ranks if each % job.ranks_per_stage == 0)
+        return (_arguments(job) if rank == 0 else "") + "".join(memory)
+
+    def prints_steps(self, job: Job, rank: int) -> bool:
+        return rank + job.scenario.ranks_per_host == job.world_size
+
+    def steps(self, job: Job, rank: int, numbers: range) -> str:
+        return "".join(_step_line(job, number) for number in numbers)
+
+    def closing(self, job: Job, rank: int) -> str:
+        return f"[after training is done] datetime: {seconds(job.stopped_at)}\n" * (rank == 0)
+
+
+class BulkMegatron(Megatron):
+    """The same lines, fast enough for a million steps. Every figure must be above zero."""
+
+    def steps(self, job: Job, rank: int, numbers: range) -> str:
+        steps, rows = job.steps, slice(numbers.start, numbers.stop)
+        counts = np.arange(numbers.start, numbers.stop, dtype=np.float64)
+        return columns.lines(
+            " [",
+            columns.local_times(job.ends[rows]),
+            "] iteration ",
+            columns.whole(counts, 8),
+            f"/{job.scenario.total_steps:8} | consumed samples: ",
+            columns.whole(counts * job.batch_size, 12),
+            " | elapsed time per iteration (ms): ",
+            columns.fixed(steps.duration_s[rows] * 1000, 1),
+            " | throughput per GPU (TFLOP/s/GPU): ",
+            columns.fixed(_tflop_per_device(job) / steps.duration_s[rows], 1),
+            " | learning rate: ",
+            columns.scientific(steps.lr[rows]),
+            f" | global batch size: {job.batch_size:5} | lm loss: ",
+            columns.scientific(steps.loss[rows]),
+            " | loss scale: 1.0 | grad norm: ",
+            columns.fixed(steps.grad_norm[rows], 3),
+            _LINE_END,
+        )
+
+
+def _arguments(job: Job) -> str:
+    arguments = {
+        "bf16": True,
+        "global_batch_size": job.batch_size,
+        "log_interval": 1,
+        "pipeline_model_parallel_size": len(job.scenario.stage_memory),
+        "seq_length": SEQUENCE_LENGTH,
+        "train_iters": job.scenario.total_steps,
+        "world_size": job.world_size,
+    }
+    return (
+        f"{' arguments ':-^59}\n"
+        + "".join(f"  {name + ' ':.<48} {value}\n" for name, value in arguments.items())
+        + f"{' end of arguments ':-^59}\n"
+        + f"[before the start of training step] datetime: {seconds(job.training_at)}\n"
+    )
+
+
+def _memory_line(job: Job, rank: int) -> str:
+    held = job.memory_mib(rank, 1)
+    return (
+        f"[Rank {rank}] (after 1 iterations) memory (MB) | allocated: {held * ALLOCATED:.2f}"
+        f" | max allocated: {held * PEAK_ALLOCATED:.2f} | reserved: {held * RESERVED:.1f}"
+        f" | max reserved: {held * RESERVED:.1f}\n"
+    )
+
+
+def _step_line(job: Job, number: int) -> str:
+    steps = job.steps
+    duration_s = steps.duration_s[number]
+    # Megatron prints a loss only if it is >= 0, which NaN is not.
+    loss = "" if math.isnan(steps.loss[number]) else f" lm loss: {steps.loss[number]:.6E} |"
+    return (
+        f" [{seconds(job.ended_at(number))}] iteration {number:8}/{job.scenario.total_steps:8} |"
+        f" consumed samples: {number * job.batch_size:12} |"
+        f" elapsed time per iteration (ms): {duration_s * 1000:.1f} |"
+        f" throughput per GPU (TFLOP/s/GPU): {_tflop_per_device(job) / duration_s:.1f} |"
+        f" learning rate: {steps.lr[number]:.6E} |"
+        f" global batch size: {job.batch_size:5} |{loss} loss scale: 1.0 |"
+        f" grad norm: {steps.grad_norm[number]:.3f}{_LINE_END}"
+    )
+
+
+def _tflop_per_device(job: Job) -> float:
+    return _TFLOP_PER_SAMPLE * job.batch_size / job.world_size
