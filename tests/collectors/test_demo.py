@@ -187,7 +187,7 @@ def test_lines_printed_in_bulk_are_those_printed_one_by_one():
 
 
 def test_a_long_log_does_not_seem_to_end_before_its_last_chunk():
-    chunks = of(LogChunk, watch(SMALL_HUGE), "node04")
+    chunks = [chunk for chunk in of(LogChunk, watch(SMALL_HUGE)) if chunk.log.host == "node04"]
     assert [chunk.reaches_end for chunk in chunks] == [False] * 4 + [True]
 
 
