@@ -1,33 +1,17 @@
 """Watch live hosts, all at once, each through a probe on a connection of its own."""
 
-import random
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from runwatch.collectors.channel import Channel, Refused, Transport, Unreachable
 from runwatch.collectors.following import Ledger
-from runwatch.collectors.launch import launch
-from runwatch.collectors.link import Frame, Link, Lost
-from runwatch.collectors.polling import DevicePoller
-from runwatch.collectors.probe.frames import Garbled
-from runwatch.collectors.stacks import StackAsker
-from runwatch.collectors.surveys import Surveyor
-from runwatch.collectors.vendors.registry import device_tools
-from runwatch.model.readings import CaughtUp, HostState, HostStatus, Reading
+from runwatch.collectors.host_watch import HostPlan, HostWatch, Shared
+from runwatch.collectors.last_logs import LogStore
+from runwatch.model.readings import CaughtUp, Reading
 
-_FIRST_RETRY_S = 1.0
-_LAST_RETRY_S = 30.0
-_PATIENCE_S = 17.0  # a little over the 15 s after which the probe reports a tool as late
+__all__ = ["HostPlan", "HostSource"]
+
 _STOP_S = 2.0
-
-
-@dataclass(frozen=True)
-class HostPlan:
-    name: str
-    transport: Transport
-    logs: tuple[str, ...] = ()  # globs that replace the discovered logs
 
 
 class HostSource:
@@ -38,21 +22,23 @@ class HostSource:
         extra_logs: Sequence[str],
         interval_s: float,
         previews: bool,
+        store: LogStore | None = None,
     ) -> None:
         self._stopping = threading.Event()
         self._behind = {plan.name for plan in plans}
         self._lock = threading.Lock()
         self._emit: Callable[[Reading], None] = lambda reading: None
-        shared = _Shared(
+        shared = Shared(
             tuple(extra_logs),
             interval_s,
             previews,
             Ledger(),
+            store,
             self._stopping,
             self._report,
             self._settle,
         )
-        self._hosts = [_Host(plan, shared) for plan in plans]
+        self._hosts = [HostWatch(plan, shared) for plan in plans]
 
     def start(self, emit: Callable[[Reading], None]) -> None:
         self._emit = emit
@@ -88,136 +74,3 @@ class HostSource:
             self._behind.discard(name)
         if was_last:
             self._report(CaughtUp(time.time()))
-
-
-@dataclass(frozen=True, slots=True)
-class _Shared:
-    extra_logs: tuple[str, ...]
-    interval_s: float
-    previews: bool
-    ledger: Ledger
-    stopping: threading.Event
-    emit: Callable[[Reading], None]
-    settle: Callable[[str], None]  # this host no longer holds back CaughtUp
-
-
-class _Host:
-    def __init__(self, plan: HostPlan, shared: _Shared) -> None:
-        self._plan = plan
-        self._shared = shared
-        self._surveyor = Surveyor(plan.name, shared.ledger, shared.emit, shared.previews)
-        self._stacks = StackAsker(plan.name, shared.emit)
-        self._channel: Channel | None = None
-        self._state: tuple[HostState, str | None] | None = None
-        self._hostname: str | None = None
-        self._settled = False
-
-    def run(self) -> None:
-        retry_s = _FIRST_RETRY_S
-        while not self._shared.stopping.is_set():
-            started = time.monotonic()
-            state, error = self._connect_and_watch()
-            # A connection that breaks as soon as it is made must not be remade in a tight loop.
-            if state == "stale" and time.monotonic() - started > 5 * _FIRST_RETRY_S:
-                retry_s = _FIRST_RETRY_S
-            self.set_state(state, error)
-            self._settle()
-            if state == "refused":
-                return
-            self._shared.stopping.wait(retry_s * random.uniform(0.5, 1))
-            retry_s = min(2 * retry_s, _LAST_RETRY_S)
-
-    def close(self) -> None:
-        if channel := self._channel:
-            channel.close()
-
-    def take_stacks(self) -> bool:
-        if pids := self._surveyor.pids:
-            self._stacks.ask(pids)
-        return bool(pids)
-
-    def set_state(self, state: HostState, error: str | None = None) -> None:
-        if self._state != (state, error):
-            self._state = (state, error)
-            self._shared.emit(
-                HostStatus(self._plan.name, time.time(), state, error, self._hostname)
-            )
-
-    def _connect_and_watch(self) -> tuple[HostState, str | None]:
-        try:
-            self._channel = self._plan.transport.open()
-            if not self._shared.stopping.is_set():
-                launch(self._channel)
-                self._watch(self._channel)
-        except Refused as error:
-            return "refused", str(error)
-        except Unreachable as error:
-            return "unreachable", str(error)
-        except Lost as error:
-            return self._broken(str(error))
-        except Garbled as error:
-            return self._broken(f"its answer was garbled ({error})")
-        except Exception as error:  # Whatever one host does, the others go on.
-            return self._broken(f"watching it failed ({type(error).__name__}: {error})")
-        finally:
-            self.close()
-            self._surveyor.disconnect()
-            self._stacks.disconnect()
-        return "stale", None
-
-    def _broken(self, cause: str) -> tuple[HostState, str]:
-        was_up = self._state == ("ok", None)
-        return "stale" if was_up else "unreachable", f"{cause}; trying again"
-
-    def _watch(self, channel: Channel) -> None:
-        plan, shared = self._plan, self._shared
-        settings = {
-            "interval_s": shared.interval_s,
-            "patterns": [*plan.logs, *shared.extra_logs],
-            "discover_logs": not plan.logs,
-            "known": shared.ledger.paths_on(plan.name),
-        }
-        link = Link(channel, settings)
-        try:
-            self._listen(
-                link, DevicePoller(plan.name, device_tools(), link, shared.emit, shared.interval_s)
-            )
-        finally:
-            link.close()
-
-    def _listen(self, link: Link, poller: DevicePoller) -> None:
-        progress, progressed_at_s = 0, 0.0
-        while not self._shared.stopping.is_set():
-            for frame in link.receive(min(1.0, max(0.01, poller.start_due()))):
-                self._handle(frame, link, poller)
-            if self._settled:
-                continue
-            if self._surveyor.progress != progress:
-                progress, progressed_at_s = self._surveyor.progress, link.listened_s
-            if self._surveyor.has_caught_up and poller.has_reported:
-                self._settle()
-            elif link.listened_s - progressed_at_s > _PATIENCE_S:
-                self._surveyor.give_up()
-                self._settle()
-
-    def _handle(self, frame: Frame, link: Link, poller: DevicePoller) -> None:
-        match frame.message["kind"]:
-            case "hello":
-                self._hostname = frame.message["hostname"]
-                self._surveyor.boot_id = frame.message["boot_id"]
-                self.set_state("ok")
-            case "survey":
-                self._stacks.connect(link)  # Only now does the probe know its ranks.
-                self._surveyor.survey(frame, link)
-            case "stack":
-                self._stacks.hear(frame.message)
-            case "chunk":
-                self._surveyor.chunk(frame)
-            case "unreadable":
-                self._surveyor.unreadable(frame)
-            case "tool_output" | "tool_late" | "tool_failed" | "tool_missing":
-                poller.handle(frame)
-
-    def _settle(self) -> None:
-        self._settled = True
-        self._shared.settle(self._plan.name)

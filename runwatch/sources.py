@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from runwatch.collectors.targets import HostTarget, parse_targets
+from runwatch.locations import state_folder
 from runwatch.model.problem import Problem
 from runwatch.model.readings import Source
 from runwatch.options import Options
@@ -25,10 +26,14 @@ def sources_for(options: Options, *, previews: bool) -> list[Source]:
     sources: list[Source] = []
     if plans:
         from runwatch.collectors.hosts import HostSource
+        from runwatch.collectors.last_logs import LogStore
 
         logs = options.logs if options.targets else tuple(map(_from_here, options.logs))
+        store = LogStore(state_folder() / "hosts")
         sources.append(
-            HostSource(plans, extra_logs=logs, interval_s=options.interval, previews=previews)
+            HostSource(
+                plans, extra_logs=logs, interval_s=options.interval, previews=previews, store=store
+            )
         )
     if paths:
         from runwatch.collectors.files import FileSource

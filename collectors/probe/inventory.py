@@ -9,10 +9,11 @@ from typing import Callable, Dict, List, Optional
 
 from .frames import Message
 from .lognames import named_like_log
-from .metricnames import holds_metrics, named_like_metrics
+from .metricnames import holds_metrics, named_like_metrics, newest_states
 from .procfs import read_text
 
 MAX_LOGS = 2048
+_ANY_CHECKPOINT = "checkpoint-*/trainer_state.json"
 _NETWORK_FILE_SYSTEMS = frozenset(
     [
         "nfs",
@@ -51,6 +52,20 @@ class Inventory:
             if path in self.sources or len(self.sources) < MAX_LOGS:
                 self.sources[path] = source
 
+    def recall(self, paths: List[str]) -> List[str]:
+        """Add the logs of a job that has ended, and return the paths of those that are gone."""
+        gone = []
+        for path in paths:
+            found = [path]
+            if path.endswith(_ANY_CHECKPOINT):
+                folder = glob.escape(path[: -len(_ANY_CHECKPOINT)])
+                found = newest_states(glob.glob(folder + _ANY_CHECKPOINT))
+            if found and os.path.isfile(found[-1]):
+                self.add({path: found[-1]})
+            else:
+                gone.append(path)
+        return gone
+
     def expand_patterns(self) -> List[str]:
         """Add the files that match, and return the patterns that match none."""
         unmatched = []
@@ -71,7 +86,8 @@ class Inventory:
             name = os.path.basename(os.path.realpath(path))
             identity = "{} {} {}".format(self._file_system(status.st_dev), status.st_ino, name)
             size = status.st_size
-        return {"path": path, "identity": identity, "size": size}
+        lasting = not source.startswith("/proc/")  # else the way to it ends with its writer
+        return {"path": path, "identity": identity, "size": size, "lasting": lasting}
 
     def _file_system(self, device: int) -> str:
         if device not in self._file_systems:

@@ -8,18 +8,24 @@ import sys
 import threading
 import time
 import traceback
-from typing import Callable, Iterator
+from typing import Callable, Dict, Iterator, Set
 
+from .disks import DiskMeter, Folder, written_folders
 from .follower import Follower
 from .frames import Decoder, Message, encode
 from .inventory import Inventory, boot_id
 from .jobs import JobFinder
+from .kernel import KernelLog
 from .procfs import ProcessTable
 from .stacks import StackTaker
+from .system import SystemMeter
 from .tools import Calls, ToolRunner
 
 HEARTBEAT_S = 2.0
 SILENCE_S = 12.0
+_FIRST_RATES_S = 0.1
+_FIRST_SURVEY_S = 1.0
+_DISK_INTERVALS = 3
 
 
 class Probe:
@@ -31,6 +37,8 @@ class Probe:
         self._tools = ToolRunner(self._send, self._table, self._calls)
         self._stacks = StackTaker(self._send, self._calls)
         self._follower = Follower(self._send, self._source_of, settings["interval_s"])
+        self._folders: Dict[Folder, Set[int]] = {}
+        self._surveyed = threading.Event()
         self._inventory = Inventory(settings["patterns"], self._follower.has_read)
         self._inventory.add({path: path for path in settings["known"]})
 
@@ -39,7 +47,7 @@ class Probe:
             self._send(
                 {"kind": "hello", "hostname": socket.gethostname(), "boot_id": boot_id()}, b""
             )
-            for work in (self._beat, self._survey, self._follower.run):
+            for work in (self._beat, self._survey, self._measure, self._follower.run):
                 self._spawn(work)
             for request in requests:
                 if request["kind"] == "follow":
@@ -81,11 +89,18 @@ class Probe:
         discovers = self._settings["discover_logs"]
         finder = JobFinder(bool(self._settings["patterns"]), finds_metrics=discovers)
         inventory = self._inventory
+        remembered = self._settings.get("remembered", [])
         while True:
             processes = self._table.scan()
             jobs = finder.find(processes)
             ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
             self._stacks.ranks = ranks
+            self._folders = written_folders(
+                [(ranks[r["pid"]], r["own_logs"] + r["shared_logs"]) for r in jobs.ranks]
+            )
+            self._surveyed.set()
+            gone = [] if ranks else inventory.recall(remembered)
+            remembered = []
             if discovers:
                 inventory.add(jobs.sources)
             unmatched = inventory.expand_patterns()
@@ -100,9 +115,23 @@ class Probe:
                     if path not in inventory.sources
                 ],
                 "unmatched": unmatched,
+                "gone": gone,
             }
             self._send(survey, b"")
             time.sleep(self._settings["interval_s"])
+
+    def _measure(self) -> None:
+        interval_s = self._settings["interval_s"]
+        system, disks, kernel = SystemMeter(), DiskMeter(_DISK_INTERVALS * interval_s), KernelLog()
+        time.sleep(_FIRST_RATES_S)
+        self._surveyed.wait(_FIRST_SURVEY_S)
+        while True:
+            news = kernel.news()
+            if news:
+                self._send(dict(news, kind="kernel"), b"")
+            spaces = disks.read(self._folders)
+            self._send({"kind": "system", "figures": system.read(), "disks": spaces}, b"")
+            time.sleep(interval_s)
 
 
 def _requests() -> Iterator[Message]:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from itertools import islice
-from typing import Iterator, List, NamedTuple, Set
+from typing import Iterator, List, NamedTuple, Pattern, Sequence, Set
 
 from .metricnames import named_like_metrics
 from .procfs import Process, read_link
@@ -16,7 +16,7 @@ MAX_ENTRIES = 20000
 MAX_FOLDER_ENTRIES = 2000
 MAX_SEARCH_S = 0.5
 _SKIPPED = frozenset({"__pycache__", "node_modules", "site-packages", "venv", "wandb"})
-_OUTPUT_OPTION = re.compile(
+OUTPUT_OPTION = re.compile(
     r"(?i)[-+]*([\w.-]*[._-])?(save|out|output|logdir|(out|outputs?|save|log|logs|logging|work|run|exp"
     r"|root|results?|tensorboard|tb|dump)[._-]?(dir|path|folder))"
 )
@@ -45,14 +45,18 @@ def folders_of(process: Process) -> Folders:
     with suppress(OSError):
         if os.path.samefile(root, "/") and os.path.samefile(link, working):
             root = ""
-    words = [part for word in process.image.argv for part in word.split("=", 1)]
-    named = [
-        os.path.normpath(os.path.join(working, value))
-        for option, value in zip(words, words[1:])
-        if _OUTPUT_OPTION.fullmatch(option) and value and not value.startswith("-")
-    ]
+    named = named_folders(process.image.argv, working, OUTPUT_OPTION)
     outputs = named if root else list(map(os.path.realpath, named))
     return Folders(root, working, [each for each in outputs if working and each != working])
+
+
+def named_folders(argv: Sequence[str], working: str, options: Pattern[str]) -> List[str]:
+    words = [part for word in argv for part in word.split("=", 1)]
+    return [
+        os.path.normpath(os.path.join(working, value))
+        for option, value in zip(words, words[1:])
+        if options.fullmatch(option) and value and not value.startswith("-")
+    ]
 
 
 def fresh_files(folders: Folders, since: float) -> Iterator[Found]:

@@ -8,7 +8,7 @@ from runwatch.model.text import plain
 MIB = 1 << 20
 _LONGEST_COMPLAINT = 300
 _WHOLE = re.compile(r"[0-9]{1,12}")
-_FIGURE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(?: ?(?:MiB|W|%))?")
+_FIGURE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(?: ?(?:MiB|MHz|W|%))?")
 
 
 def whole(cell: str) -> int | None:

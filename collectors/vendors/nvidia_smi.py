@@ -13,6 +13,7 @@ from runwatch.model.text import plain
 Record = Mapping[str, str]
 
 _ECC = "ecc.errors.uncorrected.volatile.total"
+_CLOCK = "clocks.current.sm"
 # Old drivers know only the first name. New ones take both, and answer with the second.
 _THROTTLE_REASONS = "clocks_throttle_reasons.active"
 _EVENT_REASONS = "clocks_event_reasons.active"
@@ -26,6 +27,7 @@ _FIELDS = (
     "utilization.gpu",
     "temperature.gpu",
     "power.draw",
+    _CLOCK,
     _THROTTLE_REASONS,
     _ECC,
 )
@@ -114,6 +116,9 @@ def _gpu(index: int, record: Record) -> Device:
         health_reason=reason,
         uuid=_text(record.get("uuid", "")),
         bus_id=_text(record.get("pci.bus_id", "")),
+        clock_mhz=figure(record.get(_CLOCK, "")),
+        throttling=_throttling(record),
+        uncorrected_ecc_errors=whole(record.get(_ECC, "")),
     )
 
 
@@ -123,10 +128,15 @@ def _health(record: Record) -> tuple[Health, str | None]:
     reasons = []
     if errors := whole(record.get(_ECC, "")):
         reasons.append(f"{errors} uncorrected ECC error{'s' if errors > 1 else ''}")
-    clocks = record.get(_EVENT_REASONS) or record.get(_THROTTLE_REASONS, "")
-    if _CLOCK_BITS.fullmatch(clocks):
-        reasons += [reason for bit, reason in _HARMFUL_CLOCK_BITS.items() if int(clocks, 16) & bit]
+    if throttling := _throttling(record):
+        reasons.append(throttling)
     return ("warning", ", ".join(reasons)) if reasons else ("ok", None)
+
+
+def _throttling(record: Record) -> str | None:
+    cell = record.get(_EVENT_REASONS) or record.get(_THROTTLE_REASONS, "")
+    bits = int(cell, 16) if _CLOCK_BITS.fullmatch(cell) else 0
+    return ", ".join(reason for bit, reason in _HARMFUL_CLOCK_BITS.items() if bits & bit) or None
 
 
 def _lost_gpus(lines: list[str]) -> Iterator[Device]:

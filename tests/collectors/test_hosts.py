@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runwatch.collectors import hosts, launch
+from runwatch.collectors import host_watch, launch
 from runwatch.collectors.channel import Refused
 from runwatch.collectors.command import CommandTransport
 from runwatch.collectors.following import Ledger
@@ -44,7 +44,7 @@ def install(tmp_path, monkeypatch):
     """Tools get names of their own, since the probe waits for any process of the same name."""
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     programs = []
-    monkeypatch.setattr(hosts, "device_tools", lambda: tuple(map(EchoTool, programs)))
+    monkeypatch.setattr(host_watch, "device_tools", lambda: tuple(map(EchoTool, programs)))
 
     def add(script):
         path = tmp_path / f"smi{len(programs)}-{os.getpid()}"

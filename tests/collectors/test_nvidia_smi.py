@@ -77,6 +77,18 @@ def test_health_has_its_reason(clock_field, clocks, ecc, health, reason):
     assert (gpu.health, gpu.health_reason) == (health, reason)
 
 
+def test_clock_throttling_and_ecc_errors_are_figures_of_their_own(tmp_path):
+    stand_in = install_nvidia_smi(
+        tmp_path, devices=3, health=[(0, "hot"), (1, "ecc"), (2, "reset")]
+    )
+    gpus = converse(NvidiaSmi(), running(stand_in.path))[0].devices
+    assert [(gpu.clock_mhz, gpu.throttling, gpu.uncorrected_ecc_errors) for gpu in gpus] == [
+        (840, "software thermal slowdown", 0),
+        (1980, None, 3),
+        (None, None, None),
+    ]
+
+
 def test_refused_fields_are_dropped_once(tmp_path):
     refused = [ECC, "power.draw", "clocks_throttle_reasons.active"]
     stand_in = install_nvidia_smi(tmp_path, unknown_fields=refused, health=[(0, "hot")])

@@ -193,6 +193,7 @@ _UNITS = {
     "utilization.gpu": "%",
     "power.draw": "W",
     "used_gpu_memory": "MiB",
+    "clocks.current.sm": "MHz",
 }
 _THROTTLE, _EVENT = "clocks_throttle_reasons.active", "clocks_event_reasons.active"
 
@@ -205,6 +206,7 @@ def _gpu_record(index, chip):
         "utilization.gpu": chip.util,
         "temperature.gpu": chip.temp,
         "power.draw": f"{chip.power:.2f}",
+        "clocks.current.sm": 840 if chip.health == "hot" else 1980,
         _THROTTLE: clocks,
         _EVENT: clocks,
         "ecc.errors.uncorrected.volatile.total": 3 if chip.health == "ecc" else 0,
