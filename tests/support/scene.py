@@ -21,9 +21,9 @@ START = 1_800_000_000.0
 
 
 class Scene:
-    def __init__(self, catalog=None):
+    def __init__(self, catalog=None, policy=None):
         self.now = START
-        self.monitor = Monitor(catalog or built_in())
+        self.monitor = Monitor(catalog or built_in(), policy=policy)
         self.monitor.fold(CaughtUp(self.now))
         self._sizes = defaultdict(int)
         self._generations = defaultdict(int)

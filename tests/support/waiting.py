@@ -3,11 +3,11 @@
 import time
 
 
-def wait_for(condition, what, timeout_s=60):
+def wait_for(condition, what, timeout_s=60, pause_s=0.1):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout_s} s in vain for {what}")
-        time.sleep(0.1)
+        time.sleep(pause_s)
     return value

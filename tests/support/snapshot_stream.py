@@ -1,0 +1,14 @@
+"""Watch hosts as the app does, and print each snapshot as one line of JSON."""
+
+import json
+import sys
+
+from runwatch.options import Options
+from runwatch.reports.formats import render
+from runwatch.wiring import watch_for
+
+if __name__ == "__main__":
+    ssh_config, target = sys.argv[1:]
+    options = Options((target,), ssh_config=ssh_config, interval=0.5)
+    for snapshot in watch_for(options, previews=True).snapshots():
+        print(json.dumps(json.loads(render(snapshot, "json"))), flush=True)
