@@ -1,66 +1,110 @@
-"""A loss that jumps far above its own level and noise."""
+"""A loss that rises: a spike if it is sudden and passes, a divergence if it creeps or stays.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+One detector tells both, so that one incident is one finding.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from runwatch.findings.curves.climbs import Climbs
+from runwatch.findings.curves.context import lr_restarted
+from runwatch.findings.curves.excursions import Excursion, Excursions
+from runwatch.findings.curves.jumps import LEAST_HISTORY, Jumps
+from runwatch.findings.curves.scan import first_and_latest
 from runwatch.findings.detector import Detector, quoted
-from runwatch.model.findings import Finding
+from runwatch.model.findings import Finding, Severity
 from runwatch.model.steps import Series
 from runwatch.runs.run import RunFacts
 
-_WINDOW = 30
-_SPREADS = 5
-_RISE = 0.2
-_RUNNING = 3
+_SAME_ONSET = 30  # records
+_RECENT = 10
 
 
 @dataclass
 class LossSpike(Detector):
     kind = "loss_spike"
+    other_kinds = ("loss_divergence",)
+
+    spreads: float = 5  # a high record is this many times the noise above the level,
+    rise_percent: float = 30  # and this much
+    records: int = 3  # high records running that make a spike
+    lasting_records: int = 50  # after which a spike is a divergence
+    climb_percent: float = 15  # above the best level, for a slow divergence
 
     def __post_init__(self) -> None:
-        self._checked = _WINDOW
-        self._spikes: list[tuple[int, float, float]] = []  # first row, level, threshold
+        rule = Jumps(self.spreads, self.rise_percent / 100, max(1, int(self.records)))
+        self._jumps = Excursions("loss", rule)
+        self._climbs = Climbs(self.climb_percent / 100)
 
     def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
-        loss = run.timeline.current.series("loss")
-        self._scan(loss)
-        end = 0
-        for row, level, threshold in self._spikes:
-            if row < end:
-                continue
-            back = np.flatnonzero(loss.y[row:] <= threshold)
-            end = row + int(back[0]) if len(back) else len(loss)
-            peak = row + int(np.nanargmax(loss.y[row:end]))
-            outcome = "has not come back"
-            if len(back):
-                outcome = f"was back after {loss.x[end] - loss.x[row]} steps"
-            yield Finding(
-                kind="loss_spike",
-                severity="warning",
-                summary=f"Loss rose from {level:.3g} to {loss.y[peak]:.3g} and {outcome}",
-                advice="If spikes recur, look at those batches, or lower the learning rate.",
-                evidence=quoted(run, loss.x[row], loss.x[peak]),
-                step=int(loss.x[row]),
-                active=not len(back),
-            )
-
-    def _scan(self, loss: Series) -> None:
-        start, stop = self._checked, len(loss) - _RUNNING + 1
-        if stop <= start:
+        if run.has_policy_loss:
             return
-        self._checked = stop
-        before = sliding_window_view(loss.y[start - _WINDOW : stop - 1], _WINDOW)
-        lowest = sliding_window_view(loss.y[start:], _RUNNING).min(axis=1)
-        with np.errstate(invalid="ignore"):
-            level, high = np.percentile(before, [50, 90], axis=1)
-            deviation = np.median(np.abs(before - level[:, None]), axis=1)
-            spread = np.maximum(1.48 * deviation, (high - level) / 1.28)
-            threshold = level + np.maximum(_SPREADS * spread, _RISE * level)
-            spikes = (lowest > threshold) & np.isfinite(lowest) & (level > spread)
-        self._spikes += [
-            (start + i, level[i], threshold[i]) for i in np.flatnonzero(spikes).tolist()
-        ]
+        loss, jumps = self._jumps.update(run.timeline.current)
+        climbs = self._climbs.update(run.timeline.current)
+        sudden = {jump.start for jump in jumps}
+        for rise in first_and_latest(_incidents(loss, jumps, climbs)):
+            yield self._finding(run, loss, rise, rise.start in sudden)
+
+    def _finding(self, run: RunFacts, loss: Series, rise: Excursion, sudden: bool) -> Finding:
+        step, peak, active = int(loss.x[rise.start]), loss.y[rise.peak], rise.stop is None
+        lasts = len(loss) - rise.start >= self.lasting_records or rise.start < LEAST_HISTORY
+        diverged = not sudden or (active and lasts)
+        severity: Severity = "warning"
+        summary = (
+            f"Loss {'rose' if sudden else 'climbed'} from {rise.level:.3g} at step {step:,} "
+            f"to a peak of {peak:.3g} and {_outcome(loss, rise)}"
+        )
+        advice = "If spikes recur, look at those batches, or lower the learning rate."
+        if diverged and active:
+            severity = "critical" if sudden and peak > 2 * rise.level else "warning"
+            advice = (
+                "Unless the data changed there, resume from a checkpoint before that step, "
+                "with a lower learning rate or tighter gradient clipping."
+            )
+        if peak < 3 * rise.level and lr_restarted(run.timeline.current, step):
+            severity, summary = "info", f"{summary}; the learning rate went up again there"
+            advice = "This is usual after a restart of the schedule."
+        return Finding(
+            kind="loss_divergence" if diverged else "loss_spike",
+            severity=severity,
+            summary=summary,
+            advice=advice,
+            evidence=quoted(run, step, loss.x[rise.peak]),
+            step=step,
+            active=active,
+        )
+
+
+def _incidents(
+    loss: Series, jumps: Sequence[Excursion], climbs: Sequence[Excursion]
+) -> tuple[Excursion, ...]:
+    """Rises that overlap are one."""
+
+    def onset(rise: Excursion) -> int:  # a jump is dated more exactly, so it leads in a near tie
+        return rise.start - (_SAME_ONSET if rise in jumps else 0)
+
+    incidents: list[Excursion] = []
+    for rise in sorted((*jumps, *climbs), key=onset):
+        if not incidents or ((stop := incidents[-1].stop) is not None and rise.start >= stop):
+            incidents.append(rise)
+            continue
+        first = incidents[-1]
+        last = max(first, rise, key=lambda each: len(loss) if each.stop is None else each.stop)
+        peak = max(first.peak, rise.peak, key=lambda record: loss.y[record])
+        incidents[-1] = replace(first, peak=peak, stop=last.stop, calm=last.calm, line=last.line)
+    return tuple(incidents)
+
+
+def _outcome(loss: Series, rise: Excursion) -> str:
+    if rise.stop is not None:
+        steps = loss.x[rise.stop] - loss.x[rise.start]
+        return f"was back after {steps:,} step{'' if steps == 1 else 's'}"
+    if not np.isfinite(loss.y[-1]):
+        return "is no longer finite"
+    recent = loss.y[max(rise.start, len(loss) - _RECENT) :]
+    level = np.median(recent[np.isfinite(recent)])
+    if rise.calm and (level <= rise.line or len(loss) - rise.start < 2 * _RECENT):
+        return f"is at {loss.y[-1]:.3g} again"
+    return f"has not come back: it is near {level:.3g}"

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runwatch.findings.curves.context import circumstances, precision_advice
+from runwatch.findings.curves.stretches import Stretch, Stretches
 from runwatch.findings.detector import Detector, quoted
 from runwatch.model.findings import Finding
+from runwatch.model.steps import Series
 from runwatch.runs.run import RunFacts
 
 
@@ -14,30 +17,46 @@ from runwatch.runs.run import RunFacts
 class NanLoss(Detector):
     kind = "nan"
 
+    def __post_init__(self) -> None:
+        self._stretches = Stretches("loss", lambda loss, _: ~np.isfinite(loss.y))
+
     def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
-        loss = run.timeline.current.series("loss")
-        broken = ~np.isfinite(loss.y)
-        if not broken.any():
-            return
-        lasting = bool(broken[-1])
-        finite = np.flatnonzero(~broken)
-        row = (finite[-1] + 1 if len(finite) else 0) if lasting else int(broken.argmax())
-        step = int(loss.x[row])
-        word = "NaN" if np.isnan(loss.y[row]) else "infinite"
-        if lasting:
-            before = f"; before that it was {loss.y[row - 1]:.4g}" if row else ", its first"
-            summary = f"The loss has been {word} since step {step}{before}"
-        else:
-            summary = f"The loss was {word} at step {step} ({broken.sum()} in all) and recovered"
-        yield Finding(
-            kind="nan",
-            severity="critical" if lasting else "warning",
-            summary=summary,
-            advice=(
-                "Resume from a checkpoint before that step. If it fails at the same step again, "
-                "look at that batch; if not, lower the learning rate or clip the gradients."
-            ),
-            evidence=quoted(run, *loss.x[max(row - 1, 0) : row + 1]),
-            step=step,
-            active=lasting,
-        )
+        loss, stretches = self._stretches.update(run.timeline.current)
+        return (_finding(run, loss, stretch) for stretch in stretches)
+
+
+def _finding(run: RunFacts, loss: Series, stretch: Stretch) -> Finding:
+    step, latest = int(loss.x[stretch.start]), stretch.stop == len(loss)
+    mostly = stretch.count > 1 and 2 * stretch.count >= len(loss) - stretch.start
+    lasting = latest or (stretch.active and mostly and stretch.unbroken_from > stretch.start)
+    word = "NaN" if np.isnan(loss.y[stretch.stop - 1]) else "infinite"
+    if latest and stretch.unbroken_from == stretch.start:
+        summary = f"The loss has been {word} since step {step:,}"
+        summary += "" if stretch.start else ", its first"
+    elif stretch.count == 1:
+        summary = f"The loss was {word} at step {step:,} and recovered"
+    else:
+        summary = f"The loss was {word} {stretch.count:,} times from step {step:,} on"
+        summary += "" if lasting else " and recovered"
+    if before := circumstances(run.timeline.current, step):
+        summary += f"; before that {before}"
+    return Finding(
+        kind="nan",
+        severity="critical" if lasting else "warning",
+        summary=summary,
+        advice=precision_advice(run, step) + _advice(lasting, from_the_start=not stretch.start),
+        evidence=quoted(run, *loss.x[max(stretch.start - 1, 0) : stretch.start + 1]),
+        step=step,
+        active=lasting or (stretch.active and stretch.unbroken_from > stretch.start),
+    )
+
+
+def _advice(lasting: bool, from_the_start: bool) -> str:
+    if not lasting:
+        return "Look at that batch: a sample whose labels are all masked gives NaN."
+    if from_the_start:
+        return "Check the loaded weights, the attention and label masks, and the precision."
+    return (
+        "Resume from a checkpoint before that step. If it fails at the same step again, "
+        "look at that batch; if not, lower the learning rate or clip the gradients."
+    )

@@ -1,0 +1,1 @@
+"""The arithmetic that the detectors of loss, gradient and learning rate share."""

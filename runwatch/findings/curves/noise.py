@@ -1,0 +1,48 @@
+"""The level of a stretch of values and the noise about it, unmoved by outliers."""
+
+import numpy as np
+
+from runwatch.model.steps import Floats, Ints, Mask
+
+
+def level_and_spread(windows: Floats) -> tuple[Floats, Floats]:
+    """For each row, the median and a standard deviation that allows for a long upper tail.
+
+    Values that are not finite are left out, and a row of nothing else gives NaN.
+    """
+    finite = np.isfinite(windows)
+    counts = finite.sum(axis=1)
+    ordered = np.sort(np.where(finite, windows, np.nan), axis=1)
+    level = _quantile(ordered, counts, 0.5)
+    deviation = _quantile(np.sort(np.abs(ordered - level[:, None]), axis=1), counts, 0.5)
+    return level, np.maximum(1.48 * deviation, (_quantile(ordered, counts, 0.9) - level) / 1.28)
+
+
+def windows_before(values: Floats, ends: Ints, width: int) -> Floats:
+    """A row for each end, padded with NaN where it would begin before the first value."""
+    places = ends[:, None] + np.arange(-width, 0)
+    return np.where(places >= 0, values[np.maximum(places, 0)], np.nan)
+
+
+def lowest_running(values: Floats, start: int, count: int) -> Floats:
+    """For each value from `start` on, the least of the `count` that end with it."""
+    padding = np.full(max(0, count - 1 - start), np.nan)
+    padded = np.append(padding, values[max(0, start - count + 1) :])
+    lowest = padded[count - 1 :].copy()
+    for shift in range(count - 1):
+        np.minimum(lowest, padded[shift : shift + len(lowest)], out=lowest)
+    return lowest
+
+
+def runs_of(flags: Mask) -> tuple[Ints, Ints]:
+    """Where each run of true flags starts, and where it stops."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def _quantile(ordered: Floats, counts: Ints, share: float) -> Floats:
+    place = np.maximum(counts - 1, 0) * share
+    rows, below = np.arange(len(ordered)), place.astype(np.int64)
+    low, high = ordered[rows, below], ordered[rows, np.ceil(place).astype(np.int64)]
+    quantile: Floats = low + (high - low) * (place - below)
+    return quantile

@@ -1,0 +1,105 @@
+"""A gradient norm that stays far above its level, or stays NaN beside a finite loss."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runwatch.findings.curves.context import precision_advice
+from runwatch.findings.curves.excursions import Excursion, Excursions
+from runwatch.findings.curves.noise import level_and_spread, lowest_running, windows_before
+from runwatch.findings.curves.scan import values_at
+from runwatch.findings.curves.stretches import Stretch, Stretches
+from runwatch.findings.detector import Detector, quoted
+from runwatch.model.findings import Finding
+from runwatch.model.steps import Floats, Ints, Mask, Series, StepTable
+from runwatch.runs.run import RunFacts
+
+_WINDOW = 200
+_STRIDE = 20  # the level is taken anew every so many records
+
+
+@dataclass
+class GradExplosion(Detector):
+    kind = "grad_explosion"
+
+    factor: float = 20  # times the level and its noise
+    least_norm: float = 5  # growth from nearly nothing is how adapters and gates begin
+    records: int = 5  # running
+    overflow_records: int = 40  # a scaler finds its level within these, even from 2^32
+
+    def __post_init__(self) -> None:
+        self._running = max(1, int(self.records))
+        self._rises = Excursions("grad_norm", self)
+        self._overflows = Stretches("grad_norm", _overflows_alone, self.overflow_records)
+
+    def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
+        norm, rises = self._rises.update(run.timeline.current)
+        yield from (_explosion(run, norm, rise) for rise in rises)
+        norm, stretches = self._overflows.update(run.timeline.current)
+        yield from (_overflow(run, norm, stretch) for stretch in stretches)
+
+    def suspects(self, series: Series, begin: int, table: StepTable) -> list[int]:
+        lowest = lowest_running(series.y, begin, self._running)
+        large = np.flatnonzero(np.isfinite(lowest) & (lowest > self.least_norm))
+        strides, which = np.unique(self._level_ends(begin + large), return_inverse=True)
+        _, bars = self._bars(series.y, strides)
+        suspects: list[int] = (begin + large[lowest[large] > bars[which]]).tolist()
+        return suspects
+
+    def confirm(self, series: Series, record: int, table: StepTable) -> Excursion | None:
+        start = record - self._running + 1
+        if not np.isfinite(series.y[start : record + 1]).all():
+            return None
+        (level,), (bar,) = self._bars(series.y, self._level_ends(np.array([record])))
+        return Excursion(start, float(level), float(max(bar, self.least_norm) / 4), start)
+
+    def _level_ends(self, records: Ints) -> Ints:
+        return (records - self._running + 1) // _STRIDE * _STRIDE
+
+    def _bars(self, norm: Floats, ends: Ints) -> tuple[Floats, Floats]:
+        level, spread = level_and_spread(windows_before(norm, ends, _WINDOW))
+        return level, np.where(level > 0, self.factor * np.maximum(level, spread), np.inf)
+
+
+def _overflows_alone(norm: Series, table: StepTable) -> Mask:
+    overflowed = ~np.isfinite(norm.y)
+    loss = values_at(table, "loss", norm.x[overflowed], 1)
+    overflowed[overflowed] = np.isfinite(loss) & (loss != 0)  # else the loss tells the story
+    return overflowed
+
+
+def _explosion(run: RunFacts, norm: Series, rise: Excursion) -> Finding:
+    step = int(norm.x[rise.start])
+    outcome = "is falling back" if rise.calm else "has not come back"
+    if rise.stop is not None:
+        outcome = f"was back after {norm.x[rise.stop] - step:,} steps"
+    return Finding(
+        kind="grad_explosion",
+        severity="warning",
+        summary=(
+            f"The gradient norm rose from {rise.level:.3g} at step {step:,} "
+            f"to a peak of {norm.y[rise.peak]:.3g} and {outcome}"
+        ),
+        advice="Check that gradients are clipped; if the loss follows, lower the learning rate.",
+        evidence=quoted(run, step, norm.x[rise.peak]),
+        step=step,
+        active=rise.stop is None,
+    )
+
+
+def _overflow(run: RunFacts, norm: Series, stretch: Stretch) -> Finding:
+    step = int(norm.x[stretch.start])
+    return Finding(
+        kind="grad_explosion",
+        severity="critical" if stretch.active else "warning",
+        summary=(
+            f"The gradient norm was NaN or infinite on {stretch.count:,} records "
+            f"from step {step:,} on{'' if stretch.active else ', and recovered'}"
+        ),
+        advice=precision_advice(run, step)
+        + "Such steps teach nothing. Resume from before them, with a lower learning rate.",
+        evidence=quoted(run, step),
+        step=step,
+        active=stretch.active,
+    )

@@ -1,0 +1,59 @@
+"""A loss that has stopped falling. Healthy runs do that too, so it is only information."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from runwatch.findings.curves.scan import Scan
+from runwatch.findings.detector import Detector, quoted
+from runwatch.findings.trend import judge
+from runwatch.model.findings import Finding
+from runwatch.model.steps import Series, StepTable
+from runwatch.runs.run import RunFacts
+
+_GROWTH = 1.25  # the run is judged anew each time it has grown by this much, so nothing flaps
+
+
+@dataclass(frozen=True, slots=True)
+class _Plateau:
+    next_look: int
+    records: range | None = None
+    active: bool = False
+
+
+@dataclass
+class LossPlateau(Detector):
+    kind = "loss_plateau"
+
+    records: int = 1000  # before the first look
+
+    def __post_init__(self) -> None:
+        self._scan = Scan("loss", _advance, _Plateau(max(100, int(self.records))))
+
+    def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
+        if run.has_policy_loss:
+            return
+        plateau = self._scan.update(run.timeline.current)
+        if records := plateau.records:
+            first, last = map(int, self._scan.series.x[[records[0], records[-1]]])
+            yield Finding(
+                kind="loss_plateau",
+                severity="info",
+                summary=f"The loss shows no clear change from step {first:,} to step {last:,}",
+                advice=(
+                    "That is usual for diffusion models and late in a run. "
+                    "Judge by the evaluation loss or by samples."
+                ),
+                evidence=quoted(run, first),
+                step=first,
+                active=plateau.active,
+            )
+
+
+def _advance(plateau: _Plateau, loss: Series, begin: int, table: StepTable) -> _Plateau:
+    while (stop := plateau.next_look) <= len(loss):
+        start = plateau.records.start if plateau.records and plateau.active else stop // 2
+        trend = judge("loss", loss.x, loss.y, None, range(start, stop))
+        plateau = replace(plateau, next_look=int(stop * _GROWTH), active=False)
+        if trend and trend.verdict == "flat":
+            plateau = replace(plateau, records=range(start, stop), active=True)
+    return plateau

@@ -1,0 +1,70 @@
+"""An fp16 loss scale that overflows have driven down to its floor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runwatch.findings.curves.context import leave_fp16
+from runwatch.findings.curves.scan import values_at
+from runwatch.findings.curves.stretches import Stretch, Stretches
+from runwatch.findings.detector import Detector, quoted
+from runwatch.model.findings import Finding
+from runwatch.model.steps import Series, StepTable
+from runwatch.runs.run import RunFacts
+
+_PATIENCE = 4  # records that a falling scale may rest for, as with hysteresis
+
+
+@dataclass
+class LossScaleCollapse(Detector):
+    kind = "loss_scale_collapse"
+
+    floor: float = 1
+
+    def __post_init__(self) -> None:
+        self._stretches = Stretches(
+            "loss_scale", lambda scale, _: scale.y <= self.floor, opens=self._fell
+        )
+
+    def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
+        scale, stretches = self._stretches.update(run.timeline.current)
+        return (_finding(run, scale, stretch) for stretch in stretches)
+
+    def _fell(self, scale: Series, start: int, table: StepTable) -> bool:
+        """Under bf16 the scale is 1 throughout, or from a resume on, with nothing overflowing."""
+        if not start:
+            return False
+        step = scale.x[start : start + 1]
+        figures = [values_at(table, metric, step, 0)[0] for metric in ("loss", "grad_norm")]
+        overflowed = values_at(table, "skipped_steps", step, 0)[0] > 0
+        stepwise = scale.y[start - 1] <= 8 * self.floor or 0 < scale.y[start] < 1
+        return bool(stepwise or overflowed or not np.isfinite(figures).all())
+
+
+def _finding(run: RunFacts, scale: Series, stretch: Stretch) -> Finding:
+    top = _top_of_fall(scale, stretch.start)
+    step, bottom = int(scale.x[top + 1]), int(scale.x[stretch.start])
+    return Finding(
+        kind="loss_scale_collapse",
+        severity="critical" if stretch.active else "warning",
+        summary=(
+            f"Overflows from step {step:,} on drove the loss scale from {scale.y[top]:.10g} "
+            f"down to {scale.y[stretch.start]:.10g} by step {bottom:,}"
+            f"{'' if stretch.active else ', and it recovered'}"
+        ),
+        advice=f"{leave_fp16(run)} Or resume from before that step with a lower learning rate.",
+        evidence=quoted(run, step, bottom),
+        step=step,
+        active=stretch.active,
+    )
+
+
+def _top_of_fall(scale: Series, bottom: int) -> int:
+    top = bottom - 1
+    for record in range(top - 1, -1, -1):
+        if scale.y[record] < scale.y[top] or top - record > _PATIENCE:
+            break
+        if scale.y[record] > scale.y[top]:
+            top = record
+    return top

@@ -1,0 +1,71 @@
+"""A loss that collapses to exactly zero, which no model earns from one step to the next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runwatch.findings.curves.context import circumstances, precision_advice
+from runwatch.findings.curves.scan import values_at
+from runwatch.findings.curves.stretches import Stretch, Stretches
+from runwatch.findings.detector import Detector, quoted
+from runwatch.model.findings import Finding
+from runwatch.model.steps import Floats, Series, StepTable
+from runwatch.runs.run import RunFacts
+
+_HISTORY = 20
+_LATEST = 5
+
+
+@dataclass
+class LossZero(Detector):
+    kind = "loss_zero"
+    other_kinds = ("nan",)
+
+    records: int = 5  # zeros running
+    least_level: float = 0.01  # a loss that was below this has only sunk out of its decimals
+
+    def __post_init__(self) -> None:
+        self._zeros = Stretches("loss", lambda loss, _: loss.y == 0, self.records, self._collapsed)
+
+    def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
+        if not run.has_policy_loss:
+            loss, stretches = self._zeros.update(run.timeline.current)
+            yield from (self._finding(run, loss, stretch) for stretch in stretches)
+
+    def _norms(self, loss: Series, start: int, table: StepTable) -> Floats:
+        return values_at(table, "grad_norm", loss.x[start : start + int(self.records)], 1)
+
+    def _collapsed(self, loss: Series, start: int, table: StepTable) -> bool:
+        before = loss.y[max(0, start - _HISTORY) : start]
+        if not (before > 0).all():
+            return False
+        norms = self._norms(loss, start, table)
+        if np.isnan(norms).all():
+            return True
+        if start and np.median(before[-_LATEST:]) <= self.least_level:
+            return False
+        return start >= _LATEST or bool(((norms == 0) | ~np.isfinite(norms)).all())
+
+    def _finding(self, run: RunFacts, loss: Series, stretch: Stretch) -> Finding:
+        table, step = run.timeline.current, int(loss.x[stretch.start])
+        summary = f"The loss was exactly 0 on {stretch.count:,} records from step {step:,} on"
+        advice = "Check that the labels are not all masked or cut off by the sequence length."
+        # Transformers prints 0.0 in place of a loss that is NaN.
+        if hides_nan := np.isnan(self._norms(loss, stretch.start, table)).all():
+            summary += ", with a NaN gradient norm, so the 0 stands for NaN"
+            remedy = "Resume from before that step, with a lower learning rate."
+            advice = precision_advice(run, step) + (remedy if stretch.start else advice)
+        if not stretch.active:
+            summary += ", and recovered"
+        if before := circumstances(table, step):
+            summary += f"; before that {before}"
+        return Finding(
+            kind="nan" if hides_nan else "loss_zero",
+            severity="critical" if stretch.active else "warning",
+            summary=summary,
+            advice=advice,
+            evidence=quoted(run, *loss.x[max(stretch.start - 1, 0) : stretch.start + 1]),
+            step=step,
+            active=stretch.active,
+        )
