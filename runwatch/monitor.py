@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from runwatch.findings.detectors.hardware import host_faults
 from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
 from runwatch.findings.examiner import Examiner
 from runwatch.findings.policy import Policy
@@ -57,11 +58,12 @@ class Monitor:
             run: self._examiners.get(run) or Examiner(run, self._policy) for run in runs
         }
         hosts = self._cluster.hosts.values()
+        about_hosts = (*map(unreachable, out_of_reach(hosts)), *host_faults(hosts, runs, now))
         return Snapshot(
             taken_at=now,
             hosts=tuple(host.snapshot(now) for host in hosts),
             runs=tuple(examiner.examine(now) for examiner in self._examiners.values()),
-            findings=tuple(map(unreachable, out_of_reach(hosts))),
+            findings=tuple(f for f in about_hosts if f.kind not in self._policy.switched_off),
             problems=tuple(map(plain, self._problems(runs))),
             notes=() if runs else tuple(self._where_it_looked()),
             loading=not self.caught_up or self._cluster.backfilling,

@@ -49,6 +49,9 @@ class Rank:
     memory: Series = field(default_factory=Series)  # mem_used_bytes by time
     latest: Mapping[str, float] = field(default_factory=dict)  # from its own log lines
     table: StepTable = field(default_factory=StepTable)  # its recent steps, if it logs its own
+    util: Series = field(default_factory=Series)  # its device's util_percent by time
+    temp: Series = field(default_factory=Series)  # temp_c by time
+    power: Series = field(default_factory=Series)  # power_w by time
 
     @property
     def mem_total_bytes(self) -> int | None:

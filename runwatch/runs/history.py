@@ -4,29 +4,42 @@ import numpy as np
 
 from runwatch.model.steps import Series
 
-_CAPACITY = 512
+_EMPTY = Series()
 
 
 class History:
-    """When it is full, its older half is thinned to every other point, keeping the peaks."""
+    """When it is full, its older half is thinned to the peaks of equal stretches of time."""
 
-    def __init__(self) -> None:
-        self._points = np.empty((2, _CAPACITY))
+    __slots__ = ("_length", "_series", "_times", "_values")
+
+    def __init__(self, capacity: int = 512) -> None:
+        self._times, self._values = np.empty(capacity), np.empty(capacity)
         self._length = 0
+        self._series: Series | None = _EMPTY
 
-    def add(self, time: float, value: float) -> None:
-        if self._length == _CAPACITY:
+    def add(self, time: float, value: float | None) -> None:
+        if value is None:
+            return
+        if self._length == len(self._times):
             self._thin()
-        self._points[:, self._length] = time, value
+        self._times[self._length], self._values[self._length] = time, value
         self._length += 1
+        self._series = None
 
     def series(self) -> Series:
-        return Series(self._points[0, : self._length], self._points[1, : self._length])
+        if self._series is None:
+            self._series = Series(self._times[: self._length], self._values[: self._length])
+        return self._series
 
     def _thin(self) -> None:
-        half = _CAPACITY // 2
-        peaks = np.arange(0, half, 2) + self._points[1, :half].reshape(-1, 2).argmax(axis=1)
-        kept = self._points[:, np.append(peaks, np.arange(half, _CAPACITY))]
-        self._points = np.empty_like(self._points)  # snapshots still look at the old array
-        self._length = kept.shape[1]
-        self._points[:, : self._length] = kept
+        times, values = self._times, self._values
+        half = len(times) // 2
+        edges = times[0] + np.arange(1, half // 2) * (times[half] - times[0]) / (half // 2)
+        stretches = edges.searchsorted(times[:half], "right")
+        order = np.lexsort((values[:half], stretches))
+        peaks = order[np.append(np.diff(stretches[order]) != 0, True)]
+        kept = np.append(peaks, np.arange(half, len(times)))
+        self._length = len(kept)
+        # Snapshots still look at the old arrays.
+        self._times, self._values = np.empty_like(times), np.empty_like(values)
+        self._times[: len(kept)], self._values[: len(kept)] = times[kept], values[kept]

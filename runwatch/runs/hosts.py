@@ -16,6 +16,7 @@ from runwatch.model.readings import (
 from runwatch.model.snapshot import Host
 from runwatch.model.system import KernelLine, System
 from runwatch.model.text import plain
+from runwatch.runs.ailments import Ailments
 
 
 @dataclass(slots=True)
@@ -33,10 +34,14 @@ class HostRecord:
     kernel_lines: deque[KernelLine] = field(default_factory=lambda: deque(maxlen=256))
     kernel_log_readable: bool | None = None
     back_at: float = 0.0  # when it last came back after a break
+    first_read_at: float | None = None
+    system_read_at: float | None = None
+    ailments: Ailments = field(default_factory=Ailments)
 
     def see(self, reading: HostReading) -> None:
         if not isinstance(reading, HostStatus):
             self.read_at = max(reading.at, self.read_at or 0)
+            self.first_read_at = self.first_read_at or reading.at
         match reading:
             case HostStatus():
                 if reading.state == "ok" and self.state != "ok" and self.read_at:
@@ -46,14 +51,18 @@ class HostRecord:
             case ProcessReading():
                 self.notes = tuple(map(plain, reading.notes))
             case SystemReading():
-                self.system = reading.system
+                self.system, self.system_read_at = reading.system, reading.at
             case KernelReading():
                 self.kernel_log_readable = reading.readable
-                self.kernel_lines += (replace(k, text=plain(k.text)) for k in reading.lines)
+                for line in (replace(k, text=plain(k.text)) for k in reading.lines):
+                    self.kernel_lines.append(line)
+                    self.ailments.see_kernel(line)
             case DeviceReading():
                 self.device_error = _plain(reading.error)
                 if reading.devices or not reading.error:  # else the last stay, and show their age
                     self.devices, self.devices_read_at = reading.devices, reading.at
+                if reading.devices:
+                    self.ailments.see_devices(reading.devices, reading.at)
 
     def snapshot(self, now: float) -> Host:
         age_s = None if self.read_at is None else max(0.0, now - self.read_at)
@@ -73,11 +82,18 @@ class HostRecord:
 
 def printable(reading: DeviceReading) -> DeviceReading:
     """The reading, with no control code in what the tool wrote."""
-    texts = (text for d in reading.devices for text in (d.name, d.health_reason) if text)
+    texts = (
+        text for d in reading.devices for text in (d.name, d.health_reason, d.throttling) if text
+    )
     if all(map(str.isprintable, texts)):
         return reading
     devices = (
-        replace(d, name=_plain(d.name), health_reason=_plain(d.health_reason))
+        replace(
+            d,
+            name=_plain(d.name),
+            health_reason=_plain(d.health_reason),
+            throttling=_plain(d.throttling),
+        )
         for d in reading.devices
     )
     return replace(reading, devices=tuple(devices))

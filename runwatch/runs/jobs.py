@@ -11,9 +11,10 @@ from runwatch.model.stacks import Frame, Stack
 from runwatch.model.text import plain
 from runwatch.runs.history import History
 from runwatch.runs.motion import Motion
-from runwatch.runs.placement import place
+from runwatch.runs.placement import counterpart, place
 
 _Launcher = tuple[str, int, float]  # its host, its process id and when it started
+_VITALS_KEPT = 128  # points; three such histories for each of 8,192 ranks take 50 MB
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +28,11 @@ class Member:
     device_read_at: float | None = None
     mem_used_bytes: int | None = None
     memory: History = field(default_factory=History)
+    util: History = field(default_factory=lambda: History(_VITALS_KEPT))
+    temp: History = field(default_factory=lambda: History(_VITALS_KEPT))
+    power: History = field(default_factory=lambda: History(_VITALS_KEPT))
+    former_pids: tuple[int, ...] = ()
+    most_devices: int = 0  # that its host has listed
     motion: Motion = field(default_factory=Motion)
     stack: Stack | None = None
     stack_at: float = 0.0
@@ -34,10 +40,20 @@ class Member:
     def measure(self, reading: DeviceReading) -> None:
         if reading.at == self.device_read_at or not reading.devices:
             return
-        self.device, self.mem_used_bytes = place(self.process, reading.devices)
-        self.device_read_at = reading.at
-        if self.mem_used_bytes is not None:
-            self.memory.add(reading.at, self.mem_used_bytes)
+        device, used = place(self.process, reading.devices)
+        self.most_devices = max(self.most_devices, len(reading.devices))
+        if self.device and (device is None or len(reading.devices) < self.most_devices):
+            # A rank does not move when a device fails. If its own is gone, its last reading ages.
+            if (own := counterpart(self.device, reading.devices)) is None:
+                return
+            if own is not device:
+                device, used = own, own.mem_used_bytes
+        self.device, self.mem_used_bytes, self.device_read_at = device, used, reading.at
+        self.memory.add(reading.at, used)
+        if device:
+            self.util.add(reading.at, device.util_percent)
+            self.temp.add(reading.at, device.temp_c)
+            self.power.add(reading.at, device.power_w)
 
 
 @dataclass(eq=False, slots=True)
@@ -58,9 +74,11 @@ class Job:
 
     def admit(self, host: str, process: RankProcess, at: float) -> Member:
         key = (host, process.pid) if process.rank is None else process.rank
-        member = self.members.setdefault(key, Member(host, process))
+        member = self.members[key] = self.members.get(key) or Member(host, process)
         if member.process.pid != process.pid:
             member.motion, member.stack = Motion(), None
+            member.former_pids = (*member.former_pids[-7:], member.process.pid)
+            member.device, member.device_read_at, member.most_devices = None, None, 0
         member.host, member.process, member.gone_at = host, process, None
         if process.activity:
             member.motion.add(at, process.activity)

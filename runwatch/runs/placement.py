@@ -28,6 +28,16 @@ def place(process: RankProcess, devices: Sequence[Device]) -> tuple[Device | Non
     return by_convention, by_convention.mem_used_bytes if by_convention else None
 
 
+def counterpart(device: Device, devices: Sequence[Device]) -> Device | None:
+    """The same device in another reading. Positions shift when one drops out; addresses stay."""
+    name = device.uuid or device.bus_id
+    named = [each for each in devices if name and name in (each.uuid, each.bus_id)]
+    if len(named) == 1:
+        return named[0]
+    unnamed = (each for each in devices if not name or not (each.uuid or each.bus_id))
+    return next((each for each in named or unnamed if each.index == device.index), None)
+
+
 def _by_convention(process: RankProcess, devices: Sequence[Device]) -> Device | None:
     if not devices:
         return None

@@ -104,4 +104,7 @@ def _from_process(member: Member, host: HostRecord) -> Rank:
         device_read_at=member.device_read_at,
         mem_used_bytes=member.mem_used_bytes,
         memory=member.memory.series(),
+        util=member.util.series(),
+        temp=member.temp.series(),
+        power=member.power.series(),
     )

@@ -217,3 +217,51 @@ def test_the_leak_ends_as_its_description_says():
     demo.look()
     (run,) = demo.look(3600).runs
     assert (run.state, run.cause.kind, run.cause.rank) == ("failed", "oom", 5)
+
+
+# The state of each scenario's run, and the ranks of each of its findings above info.
+VERDICTS = {
+    "spike": ("running", {"loss_spike": ()}),
+    "healthy": ("running", {}),
+    "nan": ("running", {"nan": ()}),
+    "oom": ("failed", {"oom": (11,)}),
+    "unreachable": ("running", {"unreachable": tuple(range(8, 16))}),
+    "hang": ("stalled", {"hang": (13,)}),
+    "hardware": ("failed", {"hardware": (14,)}),
+    "network": ("failed", {"network": (12,)}),
+    "divergence": ("running", {"loss_divergence": ()}),
+    "noisy": ("running", {}),
+    "straggler": ("running", {"throttling": (6,), "slowdown": ()}),
+    "leak": ("running", {"memory_creep": (5,)}),
+    "imbalance": ("running", {}),
+    "rl": ("running", {}),
+    "several": ("running", {}),
+    "finished": ("finished", {}),
+    "huge": ("running", {}),
+}
+
+
+def verdict(run):
+    return run.state, sorted((f.kind, f.ranks) for f in run.findings if f.at_least("warning"))
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_each_scenario_shows_its_point_at_once_and_nothing_else_later(name):
+    state, alarms = VERDICTS[name]
+    expected = [(state, sorted(alarms.items()))] * (1 + len(QUICK[name].beside))
+    demo = Demo(QUICK[name])
+    for after_s in (0, *[5] * 30):
+        snapshot = demo.look(after_s)
+        assert snapshot.problems == ()
+        assert [verdict(run) for run in snapshot.runs] == expected
+
+
+def test_an_imbalance_far_from_the_limit_is_information():
+    (run,) = Demo(SCENARIOS["imbalance"]).look().runs
+    (finding,) = (each for each in run.findings if each.kind == "memory_imbalance")
+    assert (finding.severity, finding.ranks) == ("info", (12, 13, 14, 15))
+
+
+def test_the_huge_run_is_whole_and_healthy_at_its_full_size():
+    (run,) = Demo(SCENARIOS["huge"]).look().runs
+    assert (len(run.ranks), len(run.table), verdict(run)) == (8192, 1_000_000, ("running", []))

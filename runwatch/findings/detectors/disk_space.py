@@ -1,0 +1,90 @@
+"""A disk that the run writes its log or its checkpoints to, and that is filling up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runwatch.findings.machine.growth import Growth, Trail
+from runwatch.findings.machine.rounds import Rounds, seconds_to_go, sole, systems
+from runwatch.findings.machine.spells import QUOTED, Spells
+from runwatch.model.findings import Evidence, Finding
+from runwatch.model.system import Disk
+from runwatch.model.text import plain
+from runwatch.model.units import counted, duration, gib
+from runwatch.runs.run import RunFacts
+
+_GIB = 2**30
+_Place = tuple[str, str]  # a host and a mount point
+
+
+@dataclass(frozen=True, slots=True)
+class _Shortage:
+    host: str
+    disk: Disk
+    left_s: float | None
+
+    def __str__(self) -> str:
+        return f"{gib(self.disk.free_bytes)} of {gib(self.disk.total_bytes)} GiB free"
+
+
+@dataclass
+class DiskSpace(Rounds):
+    kind = "disk_space"
+
+    free_gib: float = 2.0
+    full_within_s: float = 6 * 3600.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._trail: Trail[_Place] = Trail(0.1 * _GIB)
+        self._filling: dict[_Place, Growth] = {}
+        self._spells: Spells[_Place, _Shortage] = Spells(0, 300)
+
+    def look(self, run: RunFacts, now: float) -> Iterator[Finding]:
+        disks = _written_to(run, now)
+        if self._trail.due(now):
+            used = [disk.total_bytes - disk.free_bytes for disk in disks.values()]
+            self._filling = self._trail.add(now, list(disks), used)
+        horizon_s = min(self.full_within_s, seconds_to_go(run)) if self._filling else 0
+        short = {}
+        for place, disk in disks.items():
+            eased = 1.5 if self._spells.is_open(place) else 1
+            growth = self._filling.get(place)
+            low = disk.free_bytes < eased * min(self.free_gib * _GIB, disk.total_bytes / 10)
+            if low or (growth and growth.reaches(growth.end + disk.free_bytes / eased, horizon_s)):
+                left_s = disk.free_bytes / growth.rate if growth else None
+                short[place] = _Shortage(place[0], disk, left_s)
+        self._spells.see(now, short, disks.__contains__)
+        if run.ended_at:
+            self._spells.end()
+        for group in self._spells.groups():
+            for mount in dict.fromkeys(spell.facts.disk.mount for spell in group):
+                alike = [spell.facts for spell in group if spell.facts.disk.mount == mount]
+                yield self._finding(plain(mount), alike, group[0].active)
+
+    def _finding(self, mount: str, shortages: list[_Shortage], active: bool) -> Finding:
+        worst = min(shortages, key=lambda shortage: shortage.disk.free_bytes)
+        host = sole(shortage.host for shortage in shortages)
+        where = host or counted(len(shortages), "host")
+        summary = f"The disk at {mount} on {where} {'has' if active else 'had'} {worst}"
+        if active and worst.left_s:
+            summary += f"; at this rate it is full in {duration(worst.left_s)}"
+        return Finding(
+            kind=self.kind,
+            severity="warning",
+            summary=summary,
+            advice="The next save may fail. Delete or move old checkpoints, or keep fewer.",
+            evidence=tuple(Evidence(f"{x.host} {mount}: {x}") for x in shortages[:QUOTED]),
+            host=host,
+            active=active,
+        )
+
+
+def _written_to(run: RunFacts, now: float) -> dict[_Place, Disk]:
+    own = {(member.host, member.process.pid) for member in run.members}
+    return {
+        (host.name, disk.mount): disk
+        for host, system in systems(run, now)
+        for disk in system.disks
+        if disk.total_bytes > 0
+        and (not disk.pids or any((host.name, pid) in own for pid in disk.pids))
+    }

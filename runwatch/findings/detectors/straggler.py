@@ -1,0 +1,152 @@
+"""A device that stands apart from its peers while the run steps. Step times cannot show it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runwatch.findings.detector import Detector
+from runwatch.findings.machine.rounds import measured, numbers, sole, whereabouts
+from runwatch.findings.machine.spells import QUOTED, Spells, ranks_named, sentence
+from runwatch.model.devices import Device
+from runwatch.model.findings import Evidence, Finding
+from runwatch.model.steps import Floats, Ints
+from runwatch.model.units import duration
+from runwatch.runs.jobs import Member
+from runwatch.runs.run import RunFacts
+
+_CLOCK, _USE, _POWER = range(3)
+_WORDS = ("a clock of {:,.0f} MHz", "{:.0f} % use", "a power draw of {:,.0f} W")
+_PEERS = ("{:,.0f} MHz", "{:.0f} %", "{:,.0f} W")
+_SPACING_S = 10.0
+_SMOOTHING = 0.25
+_FEWEST_PEERS = 3
+_IN_LINE_LOOKS = 12
+_SPREADS = 8  # median absolute deviations
+_BUSY_PERCENT = 50
+
+
+@dataclass(frozen=True, slots=True)
+class _Lag:
+    member: Member
+    figure: int
+    own: float
+    peers: float
+
+    def __str__(self) -> str:
+        own, peers = _WORDS[self.figure].format(self.own), _PEERS[self.figure].format(self.peers)
+        return f"{own} where its peers have {peers}"
+
+
+@dataclass
+class Straggler(Detector):
+    kind = "straggler"
+    reads_steps = False
+
+    clock_gap_percent: float = 20.0
+    load_gap_percent: float = 30.0
+    lasting_s: float = 120.0
+
+    def __post_init__(self) -> None:
+        self._spells: Spells[Member, _Lag] = Spells(self.lasting_s, 120)
+        self._rows: dict[Member, int] = {}
+        self._smooth = np.empty((0, 3))
+        self._in_line = np.empty((0, 3))  # how many looks in a row found it like its peers
+        self._looked_at = 0.0
+        self._found: tuple[Finding, ...] = ()
+
+    def check(self, run: RunFacts, now: float) -> Sequence[Finding]:
+        if run.job and now - self._looked_at >= _SPACING_S:
+            self._looked_at = now
+            if run.ended_at:
+                self._spells.end()
+            elif _is_training(run, now):
+                self._compare_all(measured(run, now), now, has_steps=run.step is not None)
+            self._found = tuple(self._findings())
+        return self._found
+
+    def _compare_all(self, members: Sequence[Member], now: float, has_steps: bool) -> None:
+        models: defaultdict[str | None, dict[Member, Device]] = defaultdict(dict)
+        for member in members:
+            if member.device:
+                models[member.device.name][member] = member.device
+        lags = {
+            lag.member: lag
+            for peers in models.values()
+            if len(peers) >= _FEWEST_PEERS
+            for lag in self._compare(peers, has_steps)
+        }
+        self._spells.see(now, lags, set(members).__contains__)
+
+    def _compare(self, peers: dict[Member, Device], has_steps: bool) -> Iterator[_Lag]:
+        rows = np.array([self._rows.setdefault(member, len(self._rows)) for member in peers])
+        own = self._smoothed(rows, list(peers.values()))
+        usual = _medians(own)
+        gaps = np.abs(own - usual)
+        load_gap = self.load_gap_percent / 100
+        wide = np.array([self.clock_gap_percent / 100, 0, load_gap]) * usual
+        wide[_USE] = self.load_gap_percent
+        looks = self._in_line[rows]
+        # Pipeline stages differ from the start, so a load counts only if it was once like the rest.
+        was_alike = looks >= _IN_LINE_LOOKS
+        self._in_line[rows] = np.where(was_alike | (gaps < wide / 3), looks + 1, 0)
+        apart = (gaps >= wide) & (gaps > _SPREADS * _medians(gaps))
+        apart[:, _USE:] &= was_alike[:, _USE:] & has_steps
+        apart[:, _USE:] &= apart[:, _USE:].sum(axis=0) <= max(1, len(rows) // 8)
+        # An idle device lowers its clock, and so does one that works hard enough to reach its cap.
+        held_down = np.array([device.throttling is not None for device in peers.values()])
+        capped = (own[:, _POWER] > usual[_POWER]) & ~held_down
+        busy = own[:, _USE] >= _BUSY_PERCENT
+        apart[:, _CLOCK] &= (own[:, _CLOCK] < usual[_CLOCK]) & busy & ~capped
+        members = list(peers)
+        for row in np.flatnonzero(apart.any(axis=1)).tolist():
+            figure = int(apart[row].argmax())
+            yield _Lag(members[row], figure, own[row, figure], usual[figure])
+
+    def _smoothed(self, rows: Ints, devices: Sequence[Device]) -> Floats:
+        if added := len(self._rows) - len(self._smooth):
+            self._smooth = np.vstack([self._smooth, np.full((added, 3), np.nan)])
+            self._in_line = np.vstack([self._in_line, np.zeros((added, 3))])
+        read = np.array([(d.clock_mhz, d.util_percent, d.power_w) for d in devices], np.float64)
+        before = self._smooth[rows]
+        smooth: Floats = np.where(np.isnan(before), read, before + _SMOOTHING * (read - before))
+        self._smooth[rows] = smooth
+        return smooth
+
+    def _findings(self) -> Iterator[Finding]:
+        for group in self._spells.groups():
+            first, lags = group[0], [spell.facts for spell in group]
+            ranks = numbers(lag.member for lag in lags)
+            advice = (
+                "All ranks wait for the slowest. Take the stacks, and look at its data and CPU."
+            )
+            if first.facts.figure == _CLOCK:
+                advice = "Have its cooling, power limit and set clocks checked, or leave it out."
+            yield Finding(
+                kind=self.kind,
+                severity="warning",
+                summary=sentence(
+                    f"{ranks_named(ranks)} may {'be holding' if first.active else 'have held'} the "
+                    f"run back: for {duration(first.seconds)}, {whereabouts(first.facts.member)} "
+                    f"{'has had' if first.active else 'had'} {first.facts}"
+                ),
+                advice=advice,
+                evidence=tuple(Evidence(f"{whereabouts(x.member)}: {x}") for x in lags[:QUOTED]),
+                ranks=ranks,
+                host=sole(lag.member.host for lag in lags),
+                active=first.active,
+            )
+
+
+def _is_training(run: RunFacts, now: float) -> bool:
+    """In an evaluation, a save or a hang, ranks differ for other reasons."""
+    if run.step is None:
+        return True
+    usual_gap_s = (run.pace_s or 0) * run.record_spacing
+    return now - (run.stepped_at or 0) <= max(30.0, 2 * usual_gap_s)
+
+
+def _medians(figures: Floats) -> Floats:
+    known = (column[~np.isnan(column)] for column in figures.T)
+    return np.array([np.median(each) if len(each) >= _FEWEST_PEERS else np.nan for each in known])

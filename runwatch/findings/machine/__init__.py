@@ -1,0 +1,1 @@
+"""What the detectors of speed, memory, disks and hardware share."""
