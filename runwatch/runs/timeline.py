@@ -64,7 +64,8 @@ class Timeline:
 
     def quote(self, step: int) -> Evidence | None:
         def has_loss(track: Track) -> bool:
-            return step in track.table.view().series("loss").x
+            row = int(track.table.steps.searchsorted(step))
+            return step in track.table.view().rows(slice(row, row + 1)).series("loss").x
 
         tracks = sorted(self._tracks, key=lambda track: not has_loss(track))
         return next(filter(None, (track.quote(step) for track in tracks)), None)
