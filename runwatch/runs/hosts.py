@@ -58,11 +58,14 @@ class HostRecord:
                     self.kernel_lines.append(line)
                     self.ailments.see_kernel(line)
             case DeviceReading():
-                self.device_error = _plain(reading.error)
-                if reading.devices or not reading.error:  # else the last stay, and show their age
-                    self.devices, self.devices_read_at = reading.devices, reading.at
-                if reading.devices:
-                    self.ailments.see_devices(reading.devices, reading.at)
+                self._see_devices(reading)
+
+    def _see_devices(self, reading: DeviceReading) -> None:
+        self.device_error = _plain(reading.error)
+        if reading.devices or not reading.error:  # else the last stay, and show their age
+            self.devices, self.devices_read_at = reading.devices, reading.at
+        if reading.devices:
+            self.ailments.see_devices(reading.devices, reading.at)
 
     def snapshot(self, now: float) -> Host:
         age_s = None if self.read_at is None else max(0.0, now - self.read_at)

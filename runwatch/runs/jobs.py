@@ -31,6 +31,8 @@ class Member:
     util: History = field(default_factory=lambda: History(_VITALS_KEPT))
     temp: History = field(default_factory=lambda: History(_VITALS_KEPT))
     power: History = field(default_factory=lambda: History(_VITALS_KEPT))
+    throttled_since: float | None = None  # without a break
+    throttled_at: float | None = None
     former_pids: tuple[int, ...] = ()
     most_devices: int = 0  # that its host has listed
     motion: Motion = field(default_factory=Motion)
@@ -54,6 +56,10 @@ class Member:
             self.util.add(reading.at, device.util_percent)
             self.temp.add(reading.at, device.temp_c)
             self.power.add(reading.at, device.power_w)
+        if device and device.throttling:
+            self.throttled_since, self.throttled_at = self.throttled_since or reading.at, reading.at
+        else:
+            self.throttled_since = None
 
 
 @dataclass(eq=False, slots=True)

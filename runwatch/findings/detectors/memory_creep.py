@@ -72,9 +72,10 @@ class MemoryCreep(Detector):
         warm = [
             member
             for member in (measured(run, now) if run.step is not None or not run.logs else ())
-            if member.mem_used_bytes
-            and now - (member.process.started_at or member.process.launched_at) >= self.warm_up_s
+            if member.mem_used_bytes and now >= self._warm_at(member)
         ]
+        older = {m: past for m in warm if (past := m.memory.series()).x[0] < now - 60}
+        self._device_trail.recall(now, older, max(map(self._warm_at, older), default=now))
         found = self._device_trail.add(now, warm, [m.mem_used_bytes or 0 for m in warm])
         to_go = seconds_to_go(run)
         creeps: dict[object, _Creep] = {}
@@ -84,6 +85,9 @@ class MemoryCreep(Detector):
                 creep = _timed(growth, limit, to_go, whereabouts(member))
                 creeps[member] = replace(creep, rank=member.process.rank, host=member.host)
         self._devices.see(now, creeps, set[object](warm).__contains__)
+
+    def _warm_at(self, member: Member) -> float:
+        return (member.process.started_at or member.process.launched_at) + self.warm_up_s
 
     def _read_hosts(self, run: RunFacts, now: float) -> None:
         warm = run.job is not None and now - run.job.launched_at >= self.warm_up_s

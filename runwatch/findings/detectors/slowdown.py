@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from runwatch.model.units import duration
 from runwatch.runs.run import RunFacts
 
 _BLOCK = 10  # records; their median ignores an evaluation or a checkpoint among them
+_MIDDLE = [2, 4, 6]  # of a block's sorted records
 _RUNNING = 3  # blocks that make a baseline, a slowdown or a recovery
 _REMEMBERED = 200  # blocks
 _SPREADS = 6
@@ -28,6 +29,7 @@ class _Block(NamedTuple):
     step: int
     steps: int
     seconds: float
+    scatter_s: float  # among its middle records
 
 
 @dataclass(slots=True)
@@ -99,8 +101,8 @@ class Slowdown(Detector):
         self._row = int(blocks[-1, -1]) + 1
         first, last = blocks[:, 0], blocks[:, -1]
         steps = (table.steps[last] - table.steps[first]) * _BLOCK // (_BLOCK - 1)
-        seconds = np.sort(column.values[blocks], axis=1)[:, (_BLOCK - 1) // 2]
-        columns = (first, last + 1, table.steps[first], steps, seconds)
+        low, seconds, high = np.sort(column.values[blocks], axis=1)[:, _MIDDLE].T
+        columns = (first, last + 1, table.steps[first], steps, seconds, high - low)
         return map(_Block._make, zip(*(each.tolist() for each in columns), strict=True))
 
     def _follow(self, block: _Block, table: StepTable) -> None:
@@ -128,7 +130,9 @@ class Slowdown(Detector):
             times = [each.seconds for each in self._normal]
             usual = self._usual_s = median(times)
             spread = median([abs(seconds - usual) for seconds in times])
-            self._limit_s = usual + max(usual * self.slower_percent / 100, _SPREADS * spread)
+            scatter = fmean(each.scatter_s for each in self._normal)
+            noise = max(_SPREADS * spread, 2 * scatter)
+            self._limit_s = usual + max(usual * self.slower_percent / 100, noise)
 
     def _confirm(self, table: StepTable) -> None:
         slow, normal = self._slow, self._normal

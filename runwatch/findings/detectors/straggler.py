@@ -95,14 +95,17 @@ class Straggler(Detector):
         apart[:, _USE:] &= was_alike[:, _USE:] & has_steps
         apart[:, _USE:] &= apart[:, _USE:].sum(axis=0) <= max(1, len(rows) // 8)
         # An idle device lowers its clock, and so does one that works hard enough to reach its cap.
-        held_down = np.array([device.throttling is not None for device in peers.values()])
-        capped = (own[:, _POWER] > usual[_POWER]) & ~held_down
+        capped = own[:, _POWER] > usual[_POWER]
         busy = own[:, _USE] >= _BUSY_PERCENT
         apart[:, _CLOCK] &= (own[:, _CLOCK] < usual[_CLOCK]) & busy & ~capped
         members = list(peers)
+        apart[[self._was_throttled(member) for member in members]] = False  # `throttling` says more
         for row in np.flatnonzero(apart.any(axis=1)).tolist():
             figure = int(apart[row].argmax())
             yield _Lag(members[row], figure, own[row, figure], usual[figure])
+
+    def _was_throttled(self, member: Member) -> bool:
+        return self._looked_at - (member.throttled_at or 0) < self.lasting_s
 
     def _smoothed(self, rows: Ints, devices: Sequence[Device]) -> Floats:
         if added := len(self._rows) - len(self._smooth):

@@ -29,6 +29,8 @@ class Throttling(Rounds):
         if run.ended_at:
             self._spells.end()
         for group in self._spells.groups():
+            for spell in group:  # its readings may go back further than the first round
+                spell.since = min(spell.since, spell.facts[0].throttled_since or now)
             group.sort(key=lambda spell: -spell.seconds)
             longest, ranks = group[0], numbers(spell.facts[0] for spell in group)
             lasts = longest.seconds >= self.lasting_s

@@ -41,8 +41,10 @@ class DeviceFault:
 
     def strikes(self, member: Member) -> bool:
         own, device = member.device, self.device
-        if own is None or device is None:
-            return device is None
+        if device is None:  # a container hears the Xids of all the host's devices
+            return own is None or own.bus_id is None
+        if own is None:
+            return False
         if own.uuid and device.uuid:
             return own.uuid == device.uuid
         elsewhere = own.bus_id and device.bus_id and _slot(own.bus_id) != _slot(device.bus_id)
@@ -102,7 +104,9 @@ def _from_tool(host: HostRecord, ailment: Ailment) -> DeviceFault | None:
         )
     else:
         unanswered = (device.health_reason or "").upper().startswith("UNKNOWN")
-        grave = device.health == "critical" and (confirmed or not unanswered)
+        if unanswered and not confirmed:
+            return None
+        grave = device.health == "critical"
         said = device.health_reason or f"health {device.health}"
         what = f"{'reported' if ailment.over else 'reports'} a fault: {said}"
     address = f" ({device.bus_id})" if device.bus_id else ""

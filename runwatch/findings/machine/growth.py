@@ -1,19 +1,20 @@
 """Tell steady growth from a warm-up, which levels off, and from a step, which comes once."""
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from runwatch.model.steps import Floats
+from runwatch.model.steps import Floats, Series
 
 Key = TypeVar("Key", bound=Hashable)
 
 BLOCKS = 6
 _SAMPLES = 5 * BLOCKS
 _SPACINGS_S = (20.0, 160.0, 1280.0)  # windows of 10 minutes, 80 minutes and 11 hours
+_RECALLED_S = _SAMPLES * _SPACINGS_S[1]
 _FORESIGHT = 12  # how many times its own length a window may be trusted ahead
 
 
@@ -67,6 +68,19 @@ class Trail(Generic[Key]):
 
     def due(self, now: float) -> bool:
         return not self._windows[0] or now - self._windows[0][-1][0] >= _SPACINGS_S[0]
+
+    def recall(self, now: float, histories: Mapping[Key, Series], since: float) -> None:
+        """Begin with the levels that were read before the first sample."""
+        if self._windows[0] or not histories:
+            return
+        spacing_s = _SPACINGS_S[0]
+        moments = np.arange(now - spacing_s, max(since, now - _RECALLED_S), -spacing_s)[::-1]
+        levels = [
+            np.append(np.nan, history.y)[history.x.searchsorted(moments, "right")]
+            for history in histories.values()
+        ]
+        for moment, row in zip(moments.tolist(), np.transpose(levels).tolist(), strict=True):
+            self.add(moment, list(histories), row)
 
     def add(self, now: float, keys: Sequence[Key], levels: Sequence[float]) -> dict[Key, Growth]:
         """Those of these levels that are growing, each by the shortest window that shows it."""
