@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runwatch.findings.curves.noise import level_and_spread
+from runwatch.findings.curves.noise import level_and_spread, wander
 from runwatch.model.findings import Finding
 from runwatch.model.snapshot import Trend, Verdict
 from runwatch.model.steps import Floats, Ints, StepTable
@@ -16,6 +16,7 @@ _LEAST_BLOCK = 10
 _ERRORS = 4  # a difference counts beyond this many standard errors
 _CHANGE = 0.02
 _RELAPSE = 0.15
+_MOST_WANDER = 0.1  # of a level; wilder swings are no longer noise
 _RECENT_SHARE = 4
 # Where a long block is sampled: by the golden ratio, which no period of the data keeps time with.
 _SAMPLED = np.sort(np.arange(1000) * (5**0.5 - 1) / 2 % 1)
@@ -52,7 +53,10 @@ def trend_of(table: StepTable, findings: Sequence[Finding], policy_loss: bool) -
     if whole is None or count < 2 * _LEAST_RECORDS:
         return whole
     recent = range(count - max(_LEAST_RECORDS, count // _RECENT_SHARE), count)
-    return replace(whole, recent=judge(metric, steps, values, rows, recent))
+    lately = judge(metric, steps, values, rows, recent)
+    if broken and lately and lately.verdict == "improving":  # only until it broke
+        return whole
+    return replace(whole, recent=lately)
 
 
 def judge(
@@ -111,6 +115,8 @@ def _blocks(samples: Floats, steps: Ints | Floats, sign: int) -> list[_Block]:
     padded = np.pad(spreads, 1, mode="reflect")
     spreads = np.fmax(spreads, np.minimum(padded[:-2], padded[2:]))
     errors = 1.25 * spreads / np.sqrt(counts)
+    if len(levels) >= _BLOCKS / 2:  # fewer blocks bend with the curve itself
+        errors = np.maximum(errors, np.minimum(wander(levels), _MOST_WANDER * np.abs(levels)))
     return [
         _Block(sign * float(level), float(error), int(step))
         for level, error, step, count in zip(levels, errors, steps, counts, strict=True)

@@ -7,18 +7,21 @@ import numpy as np
 
 from runwatch.findings.curves.excursions import Excursion, highest
 from runwatch.findings.curves.jumps import least_rise
-from runwatch.findings.curves.noise import level_and_spread
+from runwatch.findings.curves.noise import level_and_spread, wander
 from runwatch.findings.curves.scan import Scan, first_and_latest
 from runwatch.model.steps import Floats, Series, StepTable
 
 _BLOCK = 30
 _RUNNING = 3  # blocks that open a climb, or close it
 _SPREADS = 3
+_WANDERS = 12
+_WANDER_BLOCKS = 40
 
 
 @dataclass(slots=True)
 class _State:
     climbs: tuple[Excursion, ...] = ()
+    levels: tuple[float, ...] = ()  # of the latest blocks
     best: float = inf  # the lowest block's median
     best_spread: float = 0.0
     near_best_at: int = 0  # the last block that had not yet left it
@@ -38,21 +41,27 @@ class Climbs:
         begin -= begin % _BLOCK
         blocks = loss[begin : len(loss) - len(loss) % _BLOCK].reshape(-1, _BLOCK)
         levels, spreads = level_and_spread(blocks)
-        figures = zip(levels.tolist(), spreads.tolist(), (blocks < 0).any(axis=1), strict=True)
-        for index, (level, spread, negative) in enumerate(figures):
+        lows = np.fmin.reduce(blocks, axis=1)
+        figures = zip(levels.tolist(), spreads.tolist(), lows.tolist(), strict=True)
+        for index, (level, spread, low) in enumerate(figures):
             start = begin + index * _BLOCK
             if isnan(level):
                 continue
             if state.climbs and state.climbs[-1].stop is None:
                 _follow(state, loss, start, level)
-            elif negative:  # percentages mean nothing here
+            elif low < 0:  # percentages mean nothing here
                 state.best, state.running = inf, 0
             elif spread < level < state.best:
                 state.best, state.best_spread = level, spread
                 state.near_best_at, state.running = start, 0
             else:
-                noise = _SPREADS * max(spread, state.best_spread)
-                _look(state, loss, start, level, max(self._rise * state.best, noise, least))
+                margin = max(self._rise * state.best, _SPREADS * state.best_spread, least)
+                if low <= state.best + margin:  # else its swings are the divergence's own
+                    margin = max(margin, _SPREADS * spread)
+                if level > state.best + margin / 4:
+                    margin = max(margin, min(_WANDERS * wander(np.array(state.levels)), state.best))
+                _look(state, loss, start, level, margin)
+            state.levels = (*state.levels[1 - _WANDER_BLOCKS :], level)
         return state
 
 

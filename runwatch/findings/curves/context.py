@@ -11,7 +11,7 @@ from runwatch.runs.run import RunFacts
 _LOOK_BACK_ROWS = 64
 _SAMPLES = 256
 _WITHOUT_BF16 = re.compile(
-    r"(?i)V100S?|\bT4\b|\bP(?:100|40|4)\b|RTX 20\d0|910(?:Pro|Premium)?A|\b(?:Ascend ?)?310"
+    r"(?i)V100S?|\bT4\b|\bP(?:100|40|4)\b|RTX 20\d0|910(?:Pro|Premium|A)|\b(?:Ascend ?)?310"
 )
 _FP16_OPTION = re.compile(
     r"(?i)--fp16(?![\w-])(?![ =](?:false|0)\b)"

@@ -15,7 +15,12 @@ _STRIDE = 5  # the level is taken anew every so many records
 _NOISE_WINDOWS = 9
 _LONE_MARGINS = 1.5
 _LONE_GRADIENT = 5
+_TOWERING = 3  # times the level, and times the usual number of spreads
 _BLOW_UP_RECORDS = 10
+_HABIT = 5  # precedents
+_KNOWN_AFTER = 100  # records, by when a habit would have shown
+_COMPOUNDED = 0.7  # share of the spreads, where noise is so large that it multiplies
+_TINY = 1e-3
 
 
 def least_rise(loss: Floats) -> float:
@@ -24,7 +29,7 @@ def least_rise(loss: Floats) -> float:
     It is infinite for a loss that starts at zero or below, as a policy loss does.
     """
     first = sorted(loss[:3].tolist())[len(loss[:3]) // 2]
-    return min(0.02 * first, 0.05) if first > 1e-3 else np.inf
+    return min(max(0.02 * first, _TINY), 0.05) if first > _TINY else np.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +44,10 @@ class Jumps:
         level, margin = self._margins(loss, np.arange(first * _STRIDE, len(loss), _STRIDE))
         before_run = np.maximum(records - self.running + 1, 0) // _STRIDE - first
         high = lowest_running(loss, begin, self.running) > (level + margin)[before_run]
+        level, margin = (each[records // _STRIDE - first] for each in (level, margin))
+        lone = loss[begin:] > level + _LONE_MARGINS * margin
+        high |= lone & (loss[begin:] > _TOWERING * level)
         if "grad_norm" in table.columns:
-            lone = loss[begin:] > (level + _LONE_MARGINS * margin)[records // _STRIDE - first]
             high[lone] |= _gradient_agrees(series, records[lone], table)
         high[: max(0, _WINDOW - begin)] = True  # the start has a rule of its own
         suspects: list[int] = records[high & np.isfinite(loss[begin:])].tolist()
@@ -49,11 +56,9 @@ class Jumps:
     def confirm(self, series: Series, record: int, table: StepTable) -> Excursion | None:
         loss = series.y[: record + 1]
         if record >= LEAST_HISTORY:
-            if jump := self._jump(loss, max(0, record - self.running + 1), 1):
+            if jump := self._jump(loss, max(0, record - self.running + 1)):
                 return jump
-            if _gradient_agrees(series, np.array([record]), table)[0] and (
-                jump := self._jump(loss, record, _LONE_MARGINS)
-            ):
+            if (jump := self._jump(loss, record)) and self._stands_alone(series, jump, table):
                 return jump
         return _blow_up(loss) if 3 + _BLOW_UP_RECORDS <= len(loss) <= _WINDOW else None
 
@@ -65,19 +70,48 @@ class Jumps:
         measurable = (level > spread) & (ends >= LEAST_HISTORY) & ~(windows < 0).any(axis=1)
         return level, np.where(measurable, margin, np.nan)
 
-    def _jump(self, loss: Floats, start: int, margins: float) -> Excursion | None:
-        end = start - start % _STRIDE
-        (level,), (margin,) = self._margins(loss, np.array([end]))
-        if not (np.isfinite(loss[start:]).all() and np.isfinite(margin)):
+    def _jump(self, loss: Floats, start: int) -> Excursion | None:
+        (level,), (margin,) = self._margins(loss, np.array([start - start % _STRIDE]))
+        lowest = loss[start:].min()
+        if not (np.isfinite(loss[start:]).all() and lowest > level + margin):
             return None
-        # One window can be quiet by chance, so the usual noise of the last few counts too.
-        ends = np.arange(end, LEAST_HISTORY - 1, -_WINDOW)[:_NOISE_WINDOWS]
-        levels, spreads = level_and_spread(windows_before(loss, ends, _WINDOW))
-        usual = np.sort(spreads / levels)[(len(ends) - 1) // 2] * level
-        margin = max(margin, self.spreads * usual)
-        if loss[start:].min() <= level + margins * margin:
+        noises = _noises(loss, start)
+        noise = noises[(len(noises) - 1) // 3]  # the loudest hold the first fall, or past spikes
+        usual = level * max(
+            self.spreads * noise, np.expm1(_COMPOUNDED * self.spreads * np.log1p(noise))
+        )
+        if lowest <= level + usual or _precedents(loss[:start], level, lowest) >= _HABIT:
             return None
-        return Excursion(start, float(level), float(level + margin / 2), start)
+        return Excursion(
+            start, float(level), float(level + np.clip(usual / 2, margin / 2, margin)), start
+        )
+
+    def _stands_alone(self, series: Series, jump: Excursion, table: StepTable) -> bool:
+        """One record proves less: noise multiplies, and a hard batch lifts the gradient too."""
+        value, margin = series.y[jump.start], 2 * (jump.line - jump.level)
+        noises = _noises(series.y, jump.start)
+        spreads = np.log(value / jump.level) / np.log1p(noises[len(noises) // 2])
+        if value <= jump.level + _LONE_MARGINS * margin or spreads <= self.spreads:
+            return False
+        if _gradient_agrees(series, np.array([jump.start]), table)[0]:
+            return True
+        towers = value > _TOWERING * jump.level and spreads > _TOWERING * self.spreads
+        known = jump.start >= _KNOWN_AFTER
+        return bool(towers and known and not _precedents(series.y[: jump.start], jump.level, value))
+
+
+def _noises(loss: Floats, start: int) -> Floats:
+    """The last few windows' spreads as shares of their levels, since one can be quiet by chance."""
+    ends = start - start % _STRIDE - _WINDOW * np.arange(_NOISE_WINDOWS)
+    ends = ends[ends >= LEAST_HISTORY]
+    levels, spreads = level_and_spread(windows_before(loss, ends, _WINDOW))
+    return np.sort(spreads / levels)
+
+
+def _precedents(before: Floats, level: float, value: float) -> int:
+    """How often the loss has lately leapt about that high, as it does on a mix of tasks."""
+    heights = (before[-_NOISE_WINDOWS * _WINDOW :] - level) / (value - level)
+    return int(((heights[:-1] < 0.3) & (heights[1:] > 0.7)).sum())
 
 
 def _gradient_agrees(series: Series, records: Ints, table: StepTable) -> Mask:

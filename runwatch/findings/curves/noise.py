@@ -18,6 +18,15 @@ def level_and_spread(windows: Floats) -> tuple[Floats, Floats]:
     return level, np.maximum(1.48 * deviation, (_quantile(ordered, counts, 0.9) - level) / 1.28)
 
 
+def wander(levels: Floats) -> float:
+    """How far successive blocks' levels stray from a smooth course; 0 if they are too few.
+
+    A running average is quiet within each block, and shows its noise only here.
+    """
+    bends = np.sort(np.abs(np.diff(levels[np.isfinite(levels)], 2)))
+    return float(1.48 * bends[(len(bends) - 1) // 2] / 6**0.5) if len(bends) >= 3 else 0.0
+
+
 def windows_before(values: Floats, ends: Ints, width: int) -> Floats:
     """A row for each end, padded with NaN where it would begin before the first value."""
     places = ends[:, None] + np.arange(-width, 0)

@@ -45,7 +45,11 @@ class LossZero(Detector):
             return True
         if start and np.median(before[-_LATEST:]) <= self.least_level:
             return False
-        return start >= _LATEST or bool(((norms == 0) | ~np.isfinite(norms)).all())
+        if start >= _HISTORY or ((norms == 0) | ~np.isfinite(norms)).all():
+            return True
+        # So early, zeros may be this loss's habit, and it takes twice as many.
+        twice = 2 * int(self.records)
+        return start > 0 and int((loss.y[start : start + twice] == 0).sum()) == twice
 
     def _finding(self, run: RunFacts, loss: Series, stretch: Stretch) -> Finding:
         table, step = run.timeline.current, int(loss.x[stretch.start])
