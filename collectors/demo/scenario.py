@@ -101,7 +101,7 @@ class Scenario:
     ranks_per_host: int = 8
     first_device: int = 0
     # The share of a device that each pipeline stage holds. Earlier ones keep more activations.
-    stage_memory: tuple[float, ...] = (0.78, 0.715, 0.65, 0.585)
+    stage_memory: tuple[float, ...] = (0.78, 0.755, 0.73, 0.705)
     rollout_memory: float = 0.0  # the share more that it holds while it generates text
     opens_at_step: int = 480  # or when that step would have come, if the job stops before it
     total_steps: int = 20_000

@@ -256,6 +256,12 @@ def test_each_scenario_shows_its_point_at_once_and_nothing_else_later(name):
         assert [verdict(run) for run in snapshot.runs] == expected
 
 
+@pytest.mark.parametrize("name", [DEFAULT_SCENARIO, "healthy", "several", "finished", "rl"])
+def test_scenarios_with_a_sound_machine_give_not_even_information(name):
+    kinds = {each.kind for run in Demo(SCENARIOS[name]).look().runs for each in run.findings}
+    assert kinds <= {"loss_spike", "loss_plateau"}
+
+
 def test_an_imbalance_far_from_the_limit_is_information():
     (run,) = Demo(SCENARIOS["imbalance"]).look().runs
     (finding,) = (each for each in run.findings if each.kind == "memory_imbalance")

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from tests.support.machine import HOST, LOG, Machine, gpu, gpus, system
-from tests.support.scene import megatron, read_log
+from tests.support.scene import Scene, megatron, read_log
 
 FLUSH = "[WARNING] [stage3.py:2069:step] 2 pytorch allocator cache flushes since last step.\n"
 
@@ -18,7 +18,7 @@ def report(rank, gib):
 
 def logged(sizes):
     return "".join(
-        megatron(step, total=9999).replace("|\n", f"| mem-allocated-gigabytes: {size:.3f} |\n")
+        megatron(step, total=9999).replace("|\n", f"| max_memory_allocated(GB): {size:.3f} |\n")
         for step, size in enumerate(sizes, 1)
     )
 
@@ -35,7 +35,7 @@ def test_a_leak_has_its_rank_and_the_time_left():
     machine = Machine().work(720, leaking)
     (finding,) = machine.found("memory_creep")
     assert finding.ranks == (2,)
-    assert "it is full in 30m" in finding.summary  # 15 GiB to go, at 0.5 GiB a minute
+    assert "it is full in about 30m" in finding.summary  # 15 GiB to go, at 0.5 GiB a minute
     assert machine.work(1000, leaking(720)).course("memory_creep") == ["warning", "past"]
 
 
@@ -57,7 +57,7 @@ def test_what_only_looks_like_a_leak(gib):
 
 def test_a_leak_is_found_in_a_saved_log():
     (finding,) = of("memory_creep", read_log(logged(30 + step / 20 for step in range(400))))
-    assert (finding.severity, len(finding.evidence)) == ("warning", 2)
+    assert (finding.severity, len(finding.evidence)) == ("info", 2)  # the device's size is unknown
     assert of("memory_creep", read_log(logged(30 + step % 50 / 5 for step in range(400)))) == []
 
 
@@ -74,7 +74,7 @@ def stages(*sizes):
 def test_a_heavy_stage_is_information_until_it_nears_the_limit():
     machine = Machine().work(20, stages(41, 40, 40, 49))
     (finding,) = machine.found("memory_imbalance")
-    assert finding.summary.startswith("Rank 3 holds 49.0 of 64.0 GiB, beside 40.0 to 41.0 GiB")
+    assert finding.summary.startswith("Rank 3 holds 49.0 of 64.0 GiB (in use), beside 40.0 to 41.0")
     machine.work(20, stages(41, 40, 40, 61)).work(200)
     assert machine.course("memory_imbalance") == ["info", "warning", "past"]
 
@@ -127,7 +127,7 @@ def test_a_disk_that_is_nearly_full():
 
 def test_a_filling_disk_has_its_time_left():
     (finding,) = Machine().work(700, host=lambda s: system(free_gib=100 - s / 20)).run().findings
-    assert "it is full in 21m" in finding.summary
+    assert "it is full in about 21m" in finding.summary
 
 
 @pytest.mark.parametrize(
@@ -141,3 +141,18 @@ def test_a_filling_disk_has_its_time_left():
 )
 def test_what_only_looks_like_a_filling_disk(host):
     assert Machine().work(800, host=host).course("disk_space") == []
+
+
+def test_one_ranks_leak_is_found_in_its_own_lines():
+    scene = Scene()
+    for rank in range(2):
+        lines = (
+            f"[2026-03-01 12:00:00,000] [    INFO] - loss: 2.5, learning_rate: 1e-05, "
+            f"global_step: {step}, current_memory_allocated: {30 + rank * step / 20:.3f}, "
+            "interval_runtime: 2.0, interval_samples_per_second: 8.0, "
+            "interval_steps_per_second: 0.5, ppl: 12.1, progress_or_epoch: 0.1\n"
+            for step in range(1, 400)
+        )
+        scene.write("".join(lines), f"log/workerlog.{rank}")
+    (finding,) = of("memory_creep", scene.run())
+    assert (finding.severity, finding.ranks) == ("warning", (1,))

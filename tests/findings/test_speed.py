@@ -54,6 +54,14 @@ def test_what_only_looks_like_a_slowdown(times):
     assert slowdowns(Scene().write("".join(lines(times)))) == []
 
 
+@pytest.mark.parametrize("slow_share", [0.3, 0.5])
+def test_slow_batches_that_come_together_by_chance_are_no_slowdown(slow_share):
+    for seed in range(10):
+        chance = random.Random(seed)
+        times = [6 if chance.random() < slow_share else 2 for _ in range(1500)]
+        assert slowdowns(Scene().write("".join(lines(times)))) == []
+
+
 def test_a_larger_batch_explains_longer_steps():
     log = list(lines([2] * 200 + [4] * 200))
     log[200:] = (line.replace("size:    64", "size:   128") for line in log[200:])

@@ -67,7 +67,7 @@ class DiskSpace(Rounds):
         where = host or counted(len(shortages), "host")
         summary = f"The disk at {mount} on {where} {'has' if active else 'had'} {worst}"
         if active and worst.left_s:
-            summary += f"; at this rate it is full in {duration(worst.left_s)}"
+            summary += f"; at this rate it is full in about {duration(worst.left_s)}"
         return Finding(
             kind=self.kind,
             severity="warning",

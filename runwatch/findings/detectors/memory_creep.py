@@ -166,7 +166,7 @@ class MemoryCreep(Detector):
                     subject = f"Host memory on {host or counted(len(creeps), 'host')}"
                 summary = f"{subject} grew steadily {_rise(worst.growth, worst.over)}"
                 if active and worst.left_s is not None:
-                    summary += f"; at this rate it is full in {duration(worst.left_s)}"
+                    summary += f"; at this rate it is full in about {duration(worst.left_s)}"
                 yield Finding(
                     kind=self.kind,
                     severity="warning" if worst.alarming else "info",

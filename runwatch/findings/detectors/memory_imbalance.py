@@ -33,7 +33,7 @@ class MemoryImbalance(Rounds):
         holdings, measure = _logged(run)
         at_once = bool(holdings) or self.at_first_sight(now)
         if not holdings and run.step is not None:  # while a model loads, ranks differ anyway
-            measure = "in use on the device"
+            measure = "in use"
             holdings = [
                 (m.mem_used_bytes, m.process.rank, m.host, m.device.mem_total_bytes)
                 for m in measured(run, now)
@@ -65,7 +65,7 @@ class MemoryImbalance(Rounds):
             severity="warning" if self._near_limit else "info",
             summary=sentence(
                 f"{ranks_named(ranks)} {'holds' if len(ranks) == 1 else 'hold up to'} {gib(most)}"
-                f"{f' of {gib(total)}' if total else ''} GiB, beside "
+                f"{f' of {gib(total)}' if total else ''} GiB ({measure}), beside "
                 f"{low if low == high else f'{low} to {high}'} GiB on the other ranks seen"
             ),
             advice=(
@@ -90,5 +90,5 @@ def _logged(run: RunFacts) -> tuple[list[_Holding], str]:
             if 0 < rank.latest[metric] < float("inf")
         ]
         if len(holdings) > 1:
-            return holdings, f"{measure}, by its log"
+            return holdings, measure
     return [], ""

@@ -20,6 +20,7 @@ _MIDDLE = [2, 4, 6]  # of a block's sorted records
 _RUNNING = 3  # blocks that make a baseline, a slowdown or a recovery
 _REMEMBERED = 200  # blocks
 _SPREADS = 6
+_SIGMAS = 5
 _KEPT = 5
 
 
@@ -136,10 +137,12 @@ class Slowdown(Detector):
 
     def _confirm(self, table: StepTable) -> None:
         slow, normal = self._slow, self._normal
+        before = slice(normal[0].row, normal[-1].end_row)
+        after = slice(slow[0].row, slow[-1].end_row)
+        if not _beyond_chance(table, before, after, self._limit_s):
+            return
         self._slow, self._slow_s = [], 0.0
-        if work_grew(
-            table, slice(normal[0].row, normal[-1].end_row), slice(slow[0].row, slow[-1].end_row)
-        ):
+        if work_grew(table, before, after):
             self._start_over()
             return
         # A gradual rise may be a ramp that the log does not show.
@@ -181,3 +184,10 @@ class Slowdown(Detector):
             step=slump.step,
             active=active,
         )
+
+
+def _beyond_chance(table: StepTable, before: slice, after: slice, limit_s: float) -> bool:
+    """Where some batches are always slow, several of them can come together."""
+    old, new = (table.rows(rows).series("step_time_s").y > limit_s for rows in (before, after))
+    error = np.append(old, new).std() * (1 / len(old) + 1 / len(new)) ** 0.5
+    return bool(new.mean() - old.mean() > _SIGMAS * error)
