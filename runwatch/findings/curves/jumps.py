@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runwatch.findings.curves.excursions import Excursion
-from runwatch.findings.curves.noise import level_and_spread, lowest_running, windows_before
+from runwatch.findings.curves.noise import level_and_spread, lowest_running, wander, windows_before
 from runwatch.findings.curves.scan import values_at
 from runwatch.model.steps import Floats, Ints, Mask, Series, StepTable
 
@@ -13,6 +13,7 @@ LEAST_HISTORY = 20
 _WINDOW = 30
 _STRIDE = 5  # the level is taken anew every so many records
 _NOISE_WINDOWS = 9
+_WANDERS = 10
 _LONE_MARGINS = 1.5
 _LONE_GRADIENT = 5
 _TOWERING = 3  # times the level, and times the usual number of spreads
@@ -75,12 +76,13 @@ class Jumps:
         lowest = loss[start:].min()
         if not (np.isfinite(loss[start:]).all() and lowest > level + margin):
             return None
-        noises = _noises(loss, start)
+        levels, noises = _history(loss, start)
         noise = noises[(len(noises) - 1) // 3]  # the loudest hold the first fall, or past spikes
         usual = level * max(
             self.spreads * noise, np.expm1(_COMPOUNDED * self.spreads * np.log1p(noise))
         )
-        if lowest <= level + usual or _precedents(loss[:start], level, lowest) >= _HABIT:
+        least = max(usual, min(_WANDERS * wander(levels), level))
+        if lowest <= level + least or _precedents(loss[:start], level, lowest) >= _HABIT:
             return None
         return Excursion(
             start, float(level), float(level + np.clip(usual / 2, margin / 2, margin)), start
@@ -89,7 +91,7 @@ class Jumps:
     def _stands_alone(self, series: Series, jump: Excursion, table: StepTable) -> bool:
         """One record proves less: noise multiplies, and a hard batch lifts the gradient too."""
         value, margin = series.y[jump.start], 2 * (jump.line - jump.level)
-        noises = _noises(series.y, jump.start)
+        _, noises = _history(series.y, jump.start)
         spreads = np.log(value / jump.level) / np.log1p(noises[len(noises) // 2])
         if value <= jump.level + _LONE_MARGINS * margin or spreads <= self.spreads:
             return False
@@ -100,12 +102,15 @@ class Jumps:
         return bool(towers and known and not _precedents(series.y[: jump.start], jump.level, value))
 
 
-def _noises(loss: Floats, start: int) -> Floats:
-    """The last few windows' spreads as shares of their levels, since one can be quiet by chance."""
+def _history(loss: Floats, start: int) -> tuple[Floats, Floats]:
+    """The last few windows' levels, and their spreads as shares of those, the least first.
+
+    One window can be quiet by chance.
+    """
     ends = start - start % _STRIDE - _WINDOW * np.arange(_NOISE_WINDOWS)
     ends = ends[ends >= LEAST_HISTORY]
     levels, spreads = level_and_spread(windows_before(loss, ends, _WINDOW))
-    return np.sort(spreads / levels)
+    return levels, np.sort(spreads / levels)
 
 
 def _precedents(before: Floats, level: float, value: float) -> int:

@@ -1,6 +1,7 @@
 """The level of a stretch of values and the noise about it, unmoved by outliers."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from runwatch.model.steps import Floats, Ints, Mask
 
@@ -10,12 +11,17 @@ def level_and_spread(windows: Floats) -> tuple[Floats, Floats]:
 
     Values that are not finite are left out, and a row of nothing else gives NaN.
     """
-    finite = np.isfinite(windows)
-    counts = finite.sum(axis=1)
-    ordered = np.sort(np.where(finite, windows, np.nan), axis=1)
+    counts = np.full(len(windows), windows.shape[1])
+    ordered = np.sort(windows, axis=1)
+    if len(gappy := np.flatnonzero(~np.isfinite(ordered[:, [0, -1]]).all(axis=1))):
+        finite = np.isfinite(windows[gappy])
+        counts[gappy] = finite.sum(axis=1)
+        ordered[gappy] = np.sort(np.where(finite, windows[gappy], np.nan), axis=1)
     level = _quantile(ordered, counts, 0.5)
-    deviation = _quantile(np.sort(np.abs(ordered - level[:, None]), axis=1), counts, 0.5)
-    return level, np.maximum(1.48 * deviation, (_quantile(ordered, counts, 0.9) - level) / 1.28)
+    tail = _quantile(ordered, counts, 0.9) - level
+    ordered -= level[:, None]  # in place: a million steps make this a large array
+    np.abs(ordered, out=ordered).sort(axis=1)
+    return level, np.maximum(1.48 * _quantile(ordered, counts, 0.5), tail / 1.28)
 
 
 def wander(levels: Floats) -> float:
@@ -29,8 +35,10 @@ def wander(levels: Floats) -> float:
 
 def windows_before(values: Floats, ends: Ints, width: int) -> Floats:
     """A row for each end, padded with NaN where it would begin before the first value."""
-    places = ends[:, None] + np.arange(-width, 0)
-    return np.where(places >= 0, values[np.maximum(places, 0)], np.nan)
+    first = int(ends.min(initial=len(values))) - width
+    if first < 0:
+        values = np.append(np.full(-first, np.nan), values[: ends.max() if len(ends) else None])
+    return sliding_window_view(values, width)[ends - width - min(first, 0)]
 
 
 def lowest_running(values: Floats, start: int, count: int) -> Floats:
