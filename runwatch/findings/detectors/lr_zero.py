@@ -58,7 +58,9 @@ def _finding(run: RunFacts, rate: Series, stretch: Stretch) -> Finding:
     first, last = int(rate.x[stretch.start]), int(rate.x[stretch.stop - 1])
     summary = f"The learning rate was 0 from step {first:,} to step {last:,}"
     if stretch.stop == len(rate):
-        summary = f"The learning rate has been 0 from step {first:,} to step {last:,}, the latest"
+        summary = (
+            f"The learning rate has been 0 for {last - first + 1:,} steps, since step {first:,}"
+        )
     advice = "Check that the schedule is as long as the run, and that a resume restored it."
     if not stretch.start:
         advice = (

@@ -32,7 +32,7 @@ def _finding(run: RunFacts, loss: Series, stretch: Stretch) -> Finding:
     word = "NaN" if np.isnan(loss.y[stretch.stop - 1]) else "infinite"
     if latest and stretch.unbroken_from == stretch.start:
         summary = f"The loss has been {word} since step {step:,}"
-        summary += "" if stretch.start else ", its first"
+        summary += "" if stretch.start else ", the first in the log"
     elif stretch.count == 1:
         summary = f"The loss was {word} at step {step:,} and recovered"
     else:
