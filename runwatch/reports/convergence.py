@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from runwatch.model.snapshot import Run, Trend
 from runwatch.model.units import metric_value
 
+_NOTICEABLE_PERCENT = 2
 _UPSETS = {"loss_divergence": "divergence", "nan": "NaN or infinity"}
 
 
@@ -29,7 +30,9 @@ def _stretch(trend: Trend) -> str:
         facts.append(f"{round(trend.change_percent, 1) + 0:+,.1f}%")  # adding 0 turns -0.0 to 0.0
     if trend.first_step is not None and trend.last_step is not None:
         facts.append(f"steps {trend.first_step:,}-{trend.last_step:,}")
-    return f"{trend.verdict} ({' over '.join(facts)})" if facts else trend.verdict
+    noisy = trend.verdict == "flat" and abs(trend.change_percent or 0) >= _NOTICEABLE_PERCENT
+    words = "flat within the noise" if noisy else trend.verdict
+    return f"{words} ({' over '.join(facts)})" if facts else words
 
 
 def _upsets(run: Run) -> str:
