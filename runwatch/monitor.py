@@ -87,7 +87,7 @@ class Monitor:
                 yield f"{id}: the file is empty; check that the job writes to it"
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)
-            if readable and run.job is None and run.step is None and not run.faults():
+            if readable and run.job is None and run.step is None and not run.has_errors:
                 yield f"{run.id}: no training steps found; --doctor shows the lines passed over"
 
     def _where_it_looked(self) -> Iterator[str]:

@@ -12,8 +12,8 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from runwatch.logs.format import Format, Rule
 from runwatch.logs.format_file import read_format
 from runwatch.logs.reader import Reader
-from runwatch.logs.signatures import ErrorRule, read_signatures
-from runwatch.logs.tracebacks import OPENING
+from runwatch.logs.signatures import ROLES, ErrorRule, read_signatures
+from runwatch.logs.tracebacks import NEEDLES
 
 _HERE = Path(__file__).parent
 
@@ -31,7 +31,8 @@ class Catalog:
         self.formats = sorted(formats, key=lambda format: format.fallback)
         self.errors = errors
         self._rules = [(format, rule) for format in self.formats for rule in format.rules]
-        owners: defaultdict[str, set[Rule | ErrorRule]] = defaultdict(set, {OPENING: set()})
+        owners: defaultdict[str, set[Rule | ErrorRule]] = defaultdict(set)
+        owners.update({needle: set() for needle in NEEDLES})
         sought: list[Rule | ErrorRule] = [*(rule for _, rule in self._rules), *errors]
         for rule in sought:
             for needle in rule.needles:
@@ -74,4 +75,5 @@ def _toml_files(folder: Path) -> Iterable[Path]:
 def built_in() -> Catalog:
     formats = [read_format(path) for path in _toml_files(_HERE / "formats")]
     errors = [rule for path in _toml_files(_HERE / "errors") for rule in read_signatures(path)]
+    errors.sort(key=lambda rule: ROLES.index(rule.signature.role))
     return Catalog(formats, errors)

@@ -59,10 +59,9 @@ class Interpreter:
             # A line that a format sets aside may still tell the fallback which epoch it is.
             records += [] if any(head.rule.kind == "other" for head in heads) else found
         records += read_heads(added, plain=not (records or candidates.errors))
-        if not any(isinstance(record, Step) for record in records) or candidates.errors:
-            known = (error.signature for error in candidates.errors if error.matches(line.text))
-            if error := self._tracebacks.read(line, next(known, None)):
-                records.append(error)
+        may_be_error = candidates.errors or not any(isinstance(each, Step) for each in records)
+        if may_be_error and (error := self._tracebacks.read(line, candidates.errors)):
+            records.append(error)
         return records
 
     def remember(self, rule: Rule, line: Line) -> None:

@@ -12,6 +12,8 @@ from runwatch.model.steps import Ints, StepTable
 ELAPSED = "elapsed_s"
 
 MarkKind = Literal["start", "evaluation", "checkpoint", "finish"]
+# Of two built-in signatures that match a line, the one whose role comes first here wins.
+Role = Literal["benign", "heading", "launch", "cause", "weak", "symptom", "wrapper", "footer"]
 
 
 class Speaker(NamedTuple):
@@ -81,9 +83,15 @@ class Signature:
     """A known kind of error."""
 
     kind: str
-    role: Literal["cause", "symptom"]
+    role: Role
     title: str
     advice: str
+    kind_after_start: str | None = None  # its kind once the run has made a step
+    final: bool = False  # a process does not outlive this line
+    anonymous: bool = False  # whoever prints it need not be who it happened to
+    interrupts: bool = False  # it ends a job from outside, whatever the job was doing
+    carrier: bool = False  # another process's exception follows
+    exit: bool = False  # a launcher's report of how a process ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +99,18 @@ class Error:
     line: Line  # the one that says what went wrong
     signature: Signature | None = None
     frame: Line | None = None  # where a traceback last was in the user's code
+    facts: Mapping[str, str] = field(default_factory=dict)  # such as `rank`, `pid` or `sequence`
+    raised: bool = False  # it ends a traceback
+    caught: bool = False  # it was logged, or happened outside the main thread
+    replaces: Line | None = None  # an earlier account of the same error
+
+    @property
+    def is_cause(self) -> bool:
+        return self.signature is None or self.signature.role == "cause"
+
+    def number(self, fact: str) -> int | None:
+        text = self.facts.get(fact, "")
+        return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
 Event = Progress | RankFigures | Settings | Mark | Error

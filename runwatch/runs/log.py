@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,19 +23,11 @@ from runwatch.model.records import (
     Speaker,
 )
 from runwatch.runs.pace import Stopwatch
+from runwatch.runs.sightings import Sighting, Sightings
 from runwatch.runs.track import Track
 
-_MAX_ERRORS = 50_000
+_FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
 _AT_REST_S = 60
-
-
-@dataclass(slots=True)
-class Sighting:
-    """An error, which its speaker may have repeated."""
-
-    error: Error
-    count: int = 1
-    survived: bool = False  # training went on, or began anew, after it
 
 
 class Log:
@@ -54,11 +46,12 @@ class Log:
         self.grew_at: float | None = None  # when it last grew while being watched
         self.stopwatch = Stopwatch()
         self.caught_up = False
+        self.errors = Sightings()
+        self.unfinished_errors: list[Error] = []  # in a last line that has no end yet
         self._generation = 0
         self._outdated = False  # the steps so far are of a metric file that has been rewritten
         self._reached: int | None = None
-        self._sightings: dict[tuple[Speaker, str], Sighting] = {}
-        self._last_line_errors: list[Error] = []
+        self._bar_moves = 0
 
     @property
     def formats(self) -> Sequence[Format]:
@@ -69,12 +62,18 @@ class Log:
         return self.stream.is_metric_file
 
     @property
-    def sightings(self) -> list[Sighting]:
-        return [*self._sightings.values(), *map(Sighting, self._last_line_errors)]
+    def open_errors(self) -> list[Sighting]:
+        """The errors that no steps have followed."""
+        replaced = [error.replaces for error in self.unfinished_errors]
+        return [
+            *(each for each in self.errors.open.values() if each.error.line not in replaced),
+            *(Sighting(e, e.line.number) for e in self.unfinished_errors if not _is_launch(e)),
+        ]
 
     @property
     def speakers(self) -> set[Speaker]:
-        return {*self.tracks, *self.figures, *(each.error.line.speaker for each in self.sightings)}
+        unfinished = (error.line.speaker for error in self.unfinished_errors)
+        return {*self.tracks, *self.figures, *self.errors.speakers, *unfinished}
 
     @property
     def finished(self) -> bool:
@@ -85,6 +84,7 @@ class Log:
             self._generation = chunk.generation
             self._outdated = self.is_metric_file
             self.stream = self.stream.successor()
+            self.errors.begin_new_file()
         self.modified_at = chunk.modified_at
         if self.caught_up and chunk.data:
             self.grew_at = chunk.at
@@ -100,7 +100,7 @@ class Log:
             self.caught_up = True
             peeked = self.stream.peek()
             # These will be read again with the rest of their line, so they are not counted yet.
-            self._last_line_errors = [e for e in peeked.events if isinstance(e, Error)]
+            self.unfinished_errors = [e for e in peeked.events if isinstance(e, Error)]
             self._fold(
                 replace(peeked, events=[e for e in peeked.events if not isinstance(e, Error)])
             )
@@ -124,6 +124,11 @@ class Log:
                 done = event.line.number
             self._note(event)
         self._add_rows(parsed, done, None)
+        self.errors.outlive(self._went_on)
+
+    def _went_on(self, sighting: Sighting) -> bool:
+        moves = self._bar_moves - sighting.bar_moves
+        return moves > _FLUSHED_STEPS or self.steps_after(sighting.after_line) > _FLUSHED_STEPS
 
     def _add_rows(self, parsed: Parsed, after_line: int, up_to_line: int | None) -> None:
         # Speakers with numbered steps go first, so that the others can refer to those.
@@ -160,6 +165,7 @@ class Log:
                 self.total_steps = total or self.total_steps
                 if step is not None and step != self.bar_step:
                     self.bar_step = step
+                    self._bar_moves += 1
                     self._note_progress()
             case RankFigures(line=line, values=values):
                 self.figures[line.speaker].update(values)
@@ -169,21 +175,18 @@ class Log:
                 self._note_start(event)
             case Mark() if not self.finished:  # a last evaluation or save may follow the finish
                 self.last_mark = event
-            case Error():
-                self._note_error(event)
+            case Error(line=line) if _is_launch(event):
+                self.errors.relaunch(line.speaker)
+            case Error(line=line):
+                self.errors.add(Sighting(event, line.number, self.modified_at, self._bar_moves))
 
     def _note_start(self, mark: Mark) -> None:
         self.last_mark, self.bar_step = mark, None
         for track in self.tracks.values():
             if track.speaker == mark.line.speaker:
                 track.expect_restart()
-        for sighting in self._sightings.values():
-            sighting.survived = True
+        self.errors.relaunch()
 
-    def _note_error(self, error: Error) -> None:
-        gist = "".join(c for c in error.line.text[:200] if not c.isdigit())
-        key = (error.line.speaker, gist)
-        earlier = self._sightings.pop(key, None)
-        self._sightings[key] = Sighting(error, earlier.count + 1 if earlier else 1)
-        if len(self._sightings) > _MAX_ERRORS:
-            del self._sightings[next(iter(self._sightings))]
+
+def _is_launch(error: Error) -> bool:
+    return error.signature is not None and error.signature.role == "launch"

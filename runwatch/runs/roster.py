@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 from runwatch.model.readings import LogId
 from runwatch.model.records import Speaker
@@ -53,6 +54,19 @@ class Roster:
             return ranks.pop()
         one_node = labels.one_node if labels else node_of(speaker) == (None, None)
         return speaker.local_rank if self._single_launcher and one_node else None
+
+    def rank_of_process(self, log: LogId, pid: int) -> int | None:
+        """For a process id that a line of this log mentions."""
+        found = [m for m in self._by_pid.get(pid, ()) if log.host in (None, m.host)]
+        return found[0].process.rank if len(found) == 1 else None
+
+    @cached_property
+    def _by_pid(self) -> Mapping[int, Sequence[Member]]:
+        members = defaultdict(list)
+        for member in self._members:
+            for pid in (member.process.pid, *member.former_pids):
+                members[pid].append(member)
+        return members
 
     def _possible_writers(self, log: LogId, speaker: Speaker) -> Sequence[Member]:
         if speaker.host is not None:

@@ -1,15 +1,12 @@
 """One run: its processes, its logs and what follows from them, short of any judgement."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from runwatch.logs.format import Format
 from runwatch.logs.prefixes import split_speakers
 from runwatch.model.feed import Excerpt
-from runwatch.model.findings import Evidence
-from runwatch.model.records import Error, Line
 from runwatch.model.snapshot import Rank
 from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
@@ -20,25 +17,7 @@ from runwatch.runs.ranks import RankBuilder
 from runwatch.runs.roster import Roster
 from runwatch.runs.timeline import Timeline
 
-_EVIDENCE_CHARACTERS = 600
 _EXCERPT_LINES = 100
-_FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    """An error, placed in its run."""
-
-    error: Error
-    log: Log
-    rank: int | None
-    host: str | None
-    survived: bool
-
-    @property
-    def evidence(self) -> tuple[Evidence, ...]:
-        lines = filter(None, (self.error.frame, self.error.line))
-        return tuple(_evidence(self.log, line) for line in lines)
 
 
 class RunFacts:
@@ -126,16 +105,9 @@ class RunFacts:
         at_total = total is not None and step is not None and step >= total
         return at_total or any(log.finished for log in self.logs)
 
-    def faults(self) -> list[Fault]:
-        faults = []
-        for log in self.logs:
-            for sighting in log.sightings:
-                line = sighting.error.line
-                rank = self.roster.rank_of(log.id, line.speaker)
-                survived = sighting.survived or log.steps_after(line.number) > _FLUSHED_STEPS
-                host = line.speaker.host or self.roster.host_of(rank, log.id)
-                faults.append(Fault(sighting.error, log, rank, host, survived))
-        return faults
+    @property
+    def has_errors(self) -> bool:
+        return any(log.errors.changes or log.unfinished_errors for log in self.logs)
 
     def last_lines(self, rank: Rank) -> Excerpt | None:
         same = (m.process for m in self.members if (m.host, m.process.pid) == (rank.host, rank.pid))
@@ -156,7 +128,3 @@ class RunFacts:
             if lines and fallback is None:
                 fallback = Excerpt(log.id, tuple(map(plain, lines[-_EXCERPT_LINES:])), own=False)
         return fallback
-
-
-def _evidence(log: Log, line: Line) -> Evidence:
-    return Evidence(plain(line.raw).strip()[:_EVIDENCE_CHARACTERS], log.id, line.number)

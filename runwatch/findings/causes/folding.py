@@ -1,43 +1,153 @@
-"""Tracebacks and known errors, with the same error on many ranks folded into one finding."""
+"""Word a group of like errors as one finding."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from runwatch.model.findings import Finding
+from runwatch.findings.causes.absence import odd_one_out, waited_for
+from runwatch.findings.causes.faults import UNKNOWN, Fault
+from runwatch.findings.causes.ordering import Group, Weight
+from runwatch.model.findings import Finding, Severity
 from runwatch.model.text import plain
-from runwatch.runs.run import Fault, RunFacts
+from runwatch.model.units import rank_ranges
+from runwatch.runs.run import RunFacts
 
-_ADVICE = "Start from the last frame of your own code; the other ranks' errors follow from it."
-
-
-class Errors:
-    def check(self, run: RunFacts, now: float) -> Iterator[Finding]:
-        faults = run.faults()
-        causes = [f for f in faults if not f.error.signature or f.error.signature.role == "cause"]
-        alike: defaultdict[tuple[str, bool], list[Fault]] = defaultdict(list)
-        for fault in sorted(causes, key=lambda f: not f.error.signature) or faults[:1]:
-            signature = fault.error.signature
-            gist = signature.kind if signature else re.sub(r"\d+", "", fault.error.line.text)
-            alike[gist, fault.survived].append(fault)
-        return map(_finding, alike.values())
+_QUOTED_CHARACTERS = 200
+_LISTED_CHARACTERS = 24
+_QUOTED_RANKS = 3
+_MOST_SYMPTOMS = 12
+_WAITS = ("collective_timeout", "hang", "rendezvous")
+_PREAMBLE = re.compile(
+    r"^(?:\[[EWF]\d{0,4} [^\]]*\] |[EWF]\d{4} [\d:.]+ \d+ \S+\] |\[PG [^\]]*\] +|.*? NCCL WARN )+"
+)
+_ELSEWHERE = "Name the logs or hosts of the job's other nodes too; the first error is there."
 
 
-def _finding(faults: Sequence[Fault]) -> Finding:
-    first = faults[0]
-    signature, text = first.error.signature, plain(first.error.line.text).strip()[:200]
-    ranks = sorted({fault.rank for fault in faults if fault.rank is not None})
-    who = f"Rank {ranks[0]}" if len(ranks) == 1 else f"{len(ranks)} ranks" if ranks else "A process"
-    step = first.log.step_before(first.error.line.number)
+def finding_of(run: RunFacts, group: Group, severity: Severity, active: bool = True) -> Finding:
+    ranks, signature = sorted(group.ranks), group.signature
+    lead = _lead(group)
+    hosts = {fault.host for fault in group.faults if fault.rank is not None or not ranks}
+    host = hosts.pop() if len(hosts) == 1 else None
+    text = plain(_PREAMBLE.sub("", lead.line.text[:1000])).strip()[:_QUOTED_CHARACTERS]
+    who, title = _who(group, host), signature.title
+    if len(ranks) > 1:
+        title = re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))
+    others = {fault.rank: fault for fault in group.faults if fault.rank != lead.rank}
+    further = [fault.evidence[-1] for fault in list(others.values())[: _QUOTED_RANKS - 1]]
     return Finding(
-        kind=signature.kind if signature else "exception",
-        severity="info" if first.survived else "critical",
-        summary=f"{who} {signature.title}: {text}" if signature else f"{who} raised {text}",
-        advice=(signature and signature.advice) or _ADVICE,
-        evidence=first.evidence,
+        kind=group.kind,
+        severity=severity,
+        summary=f"{who} {title}{'' if signature is UNKNOWN else ':'} {text}",
+        advice=signature.advice or ("" if signature.role == "symptom" else UNKNOWN.advice),
+        evidence=(*lead.evidence, *further),
         ranks=tuple(ranks),
-        host=first.host if len(ranks) <= 1 else None,
-        step=None if step is None else step + 1,
-        active=not first.survived,
+        host=host,
+        step=_step(run, lead, active),
+        active=active,
         from_error=True,
     )
+
+
+def symptoms_of(run: RunFacts, groups: Sequence[Group], active: bool = True) -> tuple[Finding, ...]:
+    return tuple(finding_of(run, group, "info", active) for group in groups[:_MOST_SYMPTOMS])
+
+
+def blame(
+    run: RunFacts, groups: Sequence[Group], faults: Sequence[Fault], size: int
+) -> tuple[Finding, int | None]:
+    """The finding for the first of the groups, and the rank where it began."""
+    group = groups[0]
+    finding, ranks, signature = finding_of(run, group, "critical"), group.ranks, group.signature
+    if group.kind in _WAITS and signature.role == "weak":
+        return _after_wait(run, group, finding, faults, size)
+    if (odd := odd_one_out(group.faults)) is not None:
+        own = replace(group, faults=[fault for fault in group.faults if fault.rank == odd])
+        return finding_of(run, own, "critical"), odd
+    if group.kind == "host_oom" and not ranks:  # who was killed is on another line
+        killed = {rank for each in groups if _was_killed(each) for rank in each.ranks}
+        if len(killed) == 1 and signature.final:
+            rank = killed.pop()
+            summary = finding.summary.replace("The job", f"Rank {rank}", 1)
+            return replace(finding, ranks=(rank,), summary=summary), rank
+    if not ranks and not signature.anonymous and size > 1:
+        note = " The line names no rank; torchrun's --tee 3 would label it."
+        return replace(finding, advice=finding.advice + note), None
+    # When most ranks fail alike, none is to blame. A link has two ends, and either will do.
+    few = len(ranks) == 1 or 2 * len(ranks) <= size or (group.kind == "network" and len(ranks) == 2)
+    return finding, ranks[0] if ranks and few else None
+
+
+def unexplained(run: RunFacts, groups: Sequence[Group]) -> Finding:
+    """For a death of which only the symptoms are in view."""
+    lead = min(groups, key=lambda group: (group.kind != "peer_lost", group.signature.anonymous))
+    finding = finding_of(run, lead, "critical")
+    return replace(
+        finding,
+        summary=f"No log in view holds the first error. {finding.summary}",
+        advice=_ELSEWHERE,
+        ranks=(),
+        host=None,
+        symptoms=symptoms_of(run, [group for group in groups if group is not lead]),
+    )
+
+
+def _after_wait(
+    run: RunFacts, group: Group, finding: Finding, faults: Sequence[Fault], size: int
+) -> tuple[Finding, int | None]:
+    if group.signature.anonymous:
+        return replace(finding, host=None), None
+    waiting = [fault for fault in faults if fault.signature.kind in _WAITS]
+    culprit = waited_for(waiting, faults, size)
+    if culprit is None:
+        heard = len({fault.rank for fault in waiting} - {None})
+        why = f"{size - heard:,} of {size:,} said nothing" if 0 < heard < size else "none differs"
+        why = why if heard else "the lines name none"
+        summary = f"{finding.summary.partition(': ')[0]}; no rank can be blamed, as {why}"
+        more = " If the job has other nodes, name their logs too." if heard != size else ""
+        return replace(finding, summary=summary, advice=finding.advice + more, host=None), None
+    rank = culprit.rank
+    others = replace(group, faults=[fault for fault in group.faults if fault.rank != rank])
+    peers = _who(others if others.faults else group, None).lower()
+    hosts = (fault.host for fault in faults if fault.rank == rank)
+    host = run.roster.host_of(rank) or next(hosts, None)
+    own = [fault.evidence[-1] for fault in faults if fault.rank == rank][:1]
+    return replace(
+        finding,
+        summary=f"Rank {rank}{_on(host)} {culprit.conduct}, so {peers} {group.signature.title}",
+        evidence=tuple(dict.fromkeys((*finding.evidence, *own))),
+        ranks=(rank,),
+        host=host,
+    ), rank
+
+
+def _was_killed(group: Group) -> bool:
+    return group.weight == Weight.CAUSE and group.kind in ("killed", "dataloader")
+
+
+def _lead(group: Group) -> Fault:
+    """The first that is tied to a rank, unless another brings a stack."""
+    return min(group.faults, key=lambda fault: (fault.error.frame is None, fault.rank is None))
+
+
+def _who(group: Group, host: str | None) -> str:
+    ranks, signature = group.ranks, group.signature
+    if not ranks:
+        whole = (
+            signature.anonymous
+            and not signature.exit
+            and "stopped" not in group.faults[0].error.facts
+        )
+        return "The job" if whole else f"A process{_on(host)}"
+    listed = rank_ranges(ranks)
+    if len(listed) > _LISTED_CHARACTERS:
+        return f"{len(ranks):,} ranks{_on(host)}"
+    return f"Rank{'s' if len(ranks) > 1 else ''} {listed}{_on(host)}"
+
+
+def _on(host: str | None) -> str:
+    return f" on {host}" if host else ""
+
+
+def _step(run: RunFacts, fault: Fault, active: bool) -> int | None:
+    step = run.step if active else fault.log.step_before(fault.line.number)
+    return None if step is None else step + 1

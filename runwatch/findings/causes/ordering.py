@@ -1,0 +1,129 @@
+"""Order errors by what they mean. Time comes last, since clocks differ between nodes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from runwatch.findings.causes.faults import UNKNOWN, Fault
+from runwatch.model.records import Signature
+from runwatch.runs.sightings import gist
+
+_CAUSES = (
+    *("hardware", "host_oom", "oom", "storage", "dataloader", "nan", "loss_scale_collapse"),
+    *("rendezvous", "exception", "segfault", "scheduler", "killed", "network"),
+)
+_WEAK = (
+    *("hardware", "network", "exception", "collective_timeout", "rendezvous", "hang"),
+    *("loss_scale_collapse", "scheduler", "killed"),
+)
+_STANDSTILLS = ("collective_timeout", "hang", "rendezvous", "network")
+_NEAR_LINES = 60
+
+
+class Weight(IntEnum):
+    CAUSE = 0
+    OUTLIVED = 1  # its rank went on to raise another error
+    WEAK = 2
+    LAST_RESORT = 3
+    SYMPTOM = 4
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """The same error, on however many ranks."""
+
+    kind: str
+    weight: Weight
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def signature(self) -> Signature:
+        return self.faults[0].signature
+
+    @property
+    def ranks(self) -> list[int]:
+        """In the order in which they spoke."""
+        return list(dict.fromkeys(f.rank for f in self.faults if f.rank is not None))
+
+    @property
+    def precedence(self) -> tuple[int, int]:
+        kinds = _WEAK if self.weight == Weight.WEAK else _CAUSES
+        return self.weight, kinds.index(self.kind if self.kind in kinds else "exception")
+
+
+def ordered(faults: Sequence[Fault], started: bool, stood_still: bool = False) -> list[Group]:
+    """The likeliest cause first. `stood_still` says that it had stopped before it was ended."""
+    scales = _Scales(faults, stood_still)
+    groups: dict[tuple[str, str, Weight], Group] = {}
+    for fault in faults:
+        signature, weight = fault.signature, scales.weigh(fault)
+        if weight is not None:
+            kind = (started and signature.kind_after_start) or signature.kind
+            key = (kind, gist(fault.error) if signature is UNKNOWN else signature.title, weight)
+            groups.setdefault(key, Group(kind, weight)).faults.append(fault)
+    return sorted(groups.values(), key=lambda group: group.precedence)
+
+
+class _Scales:
+    def __init__(self, faults: Sequence[Fault], stood_still: bool) -> None:
+        own = [fault for fault in faults if not fault.signature.anonymous]
+        self._spoke = {f.rank for f in own if f.signature.kind != "killed" and not f.error.caught}
+        self._victims = {f.rank for f in own if not f.error.is_cause} - {None}
+        self._stopped = {(f.node, f.error.number("stopped")) for f in faults}
+        self._last_raised = {f.rank: f for f in own if f.error.raised and not f.error.caught}
+        self._interrupted = {f.log: f for f in reversed(faults) if f.signature.interrupts}
+        self._monitored = any(fault.signature.kind == "hang" for fault in faults)
+        self._stood_still = stood_still or any(
+            f.signature.kind in _STANDSTILLS and not self._follows_interruption(f) for f in faults
+        )
+        self._explained: defaultdict[object, set[int]] = defaultdict(set)
+        for fault in own:
+            if fault.signature is not UNKNOWN and fault.signature.role != "wrapper":
+                self._explained[fault.log, fault.line.speaker].add(fault.line.number // _NEAR_LINES)
+                self._explained[fault.rank].add(0)
+
+    def weigh(self, fault: Fault) -> Weight | None:
+        """None for a wrapper whose content stands beside it."""
+        signature = fault.signature
+        if signature.role == "wrapper" and self._is_explained(fault):
+            return None
+        if signature.exit:
+            return self._weigh_exit(fault)
+        if signature.role == "symptom" or self._follows_interruption(fault):
+            return Weight.SYMPTOM
+        if fault.error.caught:
+            return Weight.LAST_RESORT
+        if signature.role != "cause" or (signature.interrupts and self._stood_still):
+            return Weight.WEAK
+        last = self._last_raised.get(fault.rank, fault) if fault.rank is not None else fault
+        outlived = not fault.uncaught and fault.error.raised and last is not fault
+        return Weight.OUTLIVED if outlived else Weight.CAUSE
+
+    def _weigh_exit(self, fault: Fault) -> Weight:
+        """How a process ended matters only if nothing before that accounts for it."""
+        signature, pid = fault.signature, fault.error.number("pid")
+        if (pid and (fault.node, pid) in self._stopped) or self._follows_interruption(fault):
+            return Weight.SYMPTOM
+        if signature.role == "symptom":
+            spoke = self._spoke and (fault.rank is None or self._spoke & {None, fault.rank})
+            return Weight.SYMPTOM if spoke else Weight.LAST_RESORT
+        if signature.kind == "killed" and self._monitored:
+            return Weight.SYMPTOM
+        if fault.rank in self._victims:
+            return Weight.LAST_RESORT
+        return Weight.CAUSE if signature.role == "cause" else Weight.WEAK
+
+    def _follows_interruption(self, fault: Fault) -> bool:
+        first = self._interrupted.get(fault.log)
+        owns_up = fault.signature.kind in ("scheduler", "host_oom") or fault.signature.interrupts
+        if first is None or owns_up or fault.line.number <= first.line.number:
+            return False
+        # srun cancels a step when a task has died, and reports that task afterwards.
+        return not (fault.error.number("task") is not None and first.signature.role == "weak")
+
+    def _is_explained(self, fault: Fault) -> bool:
+        stretches = self._explained.get((fault.log, fault.line.speaker), set())
+        here = fault.line.number // _NEAR_LINES
+        by_rank = fault.rank is not None and fault.rank in self._explained
+        return by_rank or not stretches.isdisjoint((here - 1, here, here + 1))

@@ -1,0 +1,93 @@
+"""The errors of one log, without repeats, and which of them training went on after."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from runwatch.model.records import Error, Line, Speaker
+
+_MOST = 50_000
+_FIGURES = re.compile(r"0x[\da-f]+|\d+")
+
+_Key = tuple[Speaker, str, tuple[tuple[str, str], ...]]
+
+
+@dataclass(slots=True)
+class Sighting:
+    """An error, which its speaker may have repeated."""
+
+    error: Error
+    after_line: int  # lines beyond this one came later; 0 once the file has been replaced
+    written_at: float = 0.0
+    bar_moves: int = 0  # how often the log's progress bar had moved by then
+    count: int = 1
+    relaunched: bool = False
+
+
+def gist(error: Error) -> str:
+    return _FIGURES.sub("", error.line.text[:200])
+
+
+class Sightings:
+    def __init__(self) -> None:
+        self.open: dict[_Key, Sighting] = {}  # in the log's order
+        self.survived: dict[_Key, Sighting] = {}
+        self.speakers: set[Speaker] = set()
+        self.changes = 0
+        self._latest: dict[Speaker, tuple[Line, _Key]] = {}
+
+    def __iter__(self) -> Iterator[Sighting]:
+        yield from self.survived.values()
+        yield from self.open.values()
+
+    def add(self, sighting: Sighting) -> None:
+        error, speaker = sighting.error, sighting.error.line.speaker
+        self.changes += 1
+        self.speakers.add(speaker)
+        line, key = self._latest.get(speaker, (None, None))
+        if key in self.open and error.replaces is not None and error.replaces == line:
+            self.open[key].count -= 1
+            if not self.open[key].count:
+                del self.open[key]
+        key = (speaker, gist(error), tuple(error.facts.items()))
+        if earlier := self.open.pop(key, None):
+            sighting.count += earlier.count
+        self.open[key] = sighting
+        self._latest[speaker] = (error.line, key)
+        _trim(self.open)
+
+    def outlive(self, went_on: Callable[[Sighting], bool]) -> None:
+        """Close the oldest errors, as far as training went on after them."""
+        closed = []
+        for key, sighting in self.open.items():
+            if not went_on(sighting):
+                break
+            closed.append(key)
+        for key in closed:
+            self._close(key)
+
+    def relaunch(self, node: Speaker | None = None) -> None:
+        """Close all errors, or those that came from one launcher's node."""
+        for key, sighting in list(self.open.items()):
+            if node is None or (key[0].host, key[0].task) == (node.host, node.task):
+                sighting.relaunched = True
+                self._close(key)
+
+    def begin_new_file(self) -> None:
+        for sighting in self.open.values():
+            sighting.after_line = 0
+
+    def _close(self, key: _Key) -> None:
+        self.changes += 1
+        sighting = self.open.pop(key)
+        if earlier := self.survived.pop(key, None):
+            sighting.count += earlier.count
+        self.survived[key] = sighting
+        _trim(self.survived)
+
+
+def _trim(sightings: dict[_Key, Sighting]) -> None:
+    """Make room for many at once: the oldest go, and causes last."""
+    if len(sightings) > _MOST:
+        for key in sorted(sightings, key=lambda k: sightings[k].error.is_cause)[: _MOST // 4]:
+            del sightings[key]
