@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from runwatch.findings.causes.faults import Fault, ranks_in_all
 from runwatch.findings.causes.folding import blame, finding_of, symptoms_of, unexplained
 from runwatch.findings.causes.ordering import Group, Weight, ordered
-from runwatch.findings.causes.standstill import standstill
+from runwatch.findings.causes.standstill import ending_of
 from runwatch.findings.causes.survival import settle, shows_death, split
 from runwatch.model.findings import Cause, Finding
 from runwatch.runs.run import RunFacts
@@ -93,8 +93,8 @@ def _read(run: RunFacts) -> _Reading:
     if run.completed and not dead:
         past, faults = past + faults, []
     history = tuple(_history(run, past))
-    silence = standstill(run, faults)
-    groups = ordered(faults, started=run.step is not None, stood_still=silence is not None)
+    ending = ending_of(run, faults)
+    groups = ordered(faults, run.step is not None, ending.stood_still if ending else None)
     if not groups:
         return _Reading(history)
     lead = groups[0]
@@ -102,8 +102,8 @@ def _read(run: RunFacts) -> _Reading:
         # It may have been caught, and the log may simply end before the next step.
         doubts = [finding_of(run, g, "info") for g in groups[:_MOST_FINDINGS] if _is_telling(g)]
         return _Reading((*doubts, *history))
-    if silence and (lead.kind in _ENDINGS or lead.weight > Weight.WEAK):
-        first = replace(silence, symptoms=symptoms_of(run, groups))
+    if ending and ending.stood_still and (lead.kind in _ENDINGS or lead.weight > Weight.WEAK):
+        first = replace(ending.as_hang(run), symptoms=symptoms_of(run, groups))
         return _Reading(history, dead, first, Cause.of(first))
     if lead.weight == Weight.SYMPTOM:
         return _Reading(history, dead, unexplained(run, groups))

@@ -52,9 +52,9 @@ class Group:
         return self.weight, kinds.index(self.kind if self.kind in kinds else "exception")
 
 
-def ordered(faults: Sequence[Fault], started: bool, stood_still: bool = False) -> list[Group]:
-    """The likeliest cause first. `stood_still` says that it had stopped before it was ended."""
-    scales = _Scales(faults, stood_still)
+def ordered(faults: Sequence[Fault], started: bool, stood_still: bool | None = None) -> list[Group]:
+    """The likeliest cause first. `stood_still` is None where no times tell."""
+    scales = _Scales(faults, started, stood_still)
     groups: dict[tuple[str, str, Weight], Group] = {}
     for fault in faults:
         signature, weight = fault.signature, scales.weigh(fault)
@@ -66,17 +66,21 @@ def ordered(faults: Sequence[Fault], started: bool, stood_still: bool = False) -
 
 
 class _Scales:
-    def __init__(self, faults: Sequence[Fault], stood_still: bool) -> None:
+    def __init__(self, faults: Sequence[Fault], started: bool, stood_still: bool | None) -> None:
         own = [fault for fault in faults if not fault.signature.anonymous]
         self._spoke = {f.rank for f in own if f.signature.kind != "killed" and not f.error.caught}
         self._victims = {f.rank for f in own if not f.error.is_cause} - {None}
         self._stopped = {(f.node, f.error.number("stopped")) for f in faults}
         self._last_raised = {f.rank: f for f in own if f.error.raised and not f.error.caught}
         self._interrupted = {f.log: f for f in reversed(faults) if f.signature.interrupts}
+        self._in_stride = stood_still is False
+        self._prefixed = started and any(fault.uncaught for fault in own)
+        self._exited = {fault.rank for fault in faults if fault.signature.exit} - {None}
         self._monitored = any(fault.signature.kind == "hang" for fault in faults)
-        self._stood_still = stood_still or any(
-            f.signature.kind in _STANDSTILLS and not self._follows_interruption(f) for f in faults
-        )
+        self._stood_still = stood_still
+        if stood_still is None:
+            waits = (fault for fault in faults if fault.signature.kind in _STANDSTILLS)
+            self._stood_still = not all(map(self._follows_interruption, waits))
         self._explained: defaultdict[object, set[int]] = defaultdict(set)
         for fault in own:
             if fault.signature is not UNKNOWN and fault.signature.role != "wrapper":
@@ -92,13 +96,21 @@ class _Scales:
             return self._weigh_exit(fault)
         if signature.role == "symptom" or self._follows_interruption(fault):
             return Weight.SYMPTOM
-        if fault.error.caught:
+        if self._seems_caught(fault):
             return Weight.LAST_RESORT
         if signature.role != "cause" or (signature.interrupts and self._stood_still):
             return Weight.WEAK
         last = self._last_raised.get(fault.rank, fault) if fault.rank is not None else fault
         outlived = not fault.uncaught and fault.error.raised and last is not fault
         return Weight.OUTLIVED if outlived else Weight.CAUSE
+
+    def _seems_caught(self, fault: Fault) -> bool:
+        if fault.error.caught:
+            return True
+        if fault.uncaught or fault.signature.final or fault.rank in self._exited:
+            return False
+        nameless = fault.error.raised and fault.rank is None and fault.signature is UNKNOWN
+        return (self._in_stride and not fault.log.tracks) or (self._prefixed and nameless)
 
     def _weigh_exit(self, fault: Fault) -> Weight:
         """How a process ended matters only if nothing before that accounts for it."""

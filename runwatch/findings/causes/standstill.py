@@ -1,6 +1,7 @@
 """Whether a run had long stopped making steps when it was ended, by the logs' own times."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timezone
 
 import numpy as np
@@ -21,36 +22,54 @@ _SKEW_S = 60.0
 _YEARLESS_FROM_S = 9e8  # a smaller figure is a bar's elapsed time, not a stamp with no year
 
 
-def standstill(run: RunFacts, faults: Sequence[Fault]) -> Finding | None:
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """The time between a run's last step and the line that ended it from outside."""
+
+    fault: Fault
+    step: int
+    silence_s: float
+    usual_s: float  # between two records
+    stood_still: bool | None  # None: a save, an evaluation or a time zone may explain it
+
+    def as_hang(self, run: RunFacts) -> Finding:
+        return Finding(
+            kind="hang",
+            severity="critical",
+            summary=(
+                f"No step for {duration(self.silence_s)} after step {self.step:,}, where one was "
+                f"due every {duration(self.usual_s)}, until the job was ended; no rank stands out"
+            ),
+            advice="More time would not help. Rerun, and use --stacks while it hangs.",
+            evidence=(*quoted(run, self.step), *self.fault.evidence),
+            step=self.step + 1,
+            from_error=True,
+        )
+
+
+def ending_of(run: RunFacts, faults: Sequence[Fault]) -> Ending | None:
     endings = [fault for fault in faults if fault.signature.interrupts]
     endings.sort(key=lambda fault: not fault.log.tracks)
     stamped = ((fault, stamp) for fault in endings if (stamp := find_stamp(fault.line.raw)))
-    ending, stamp = next(stamped, (None, None))
-    times = _step_times(run)
-    if ending is None or stamp is None or len(times) < 2 or run.completed or run.step is None:
+    fault, stamp = next(stamped, (None, None))
+    if fault is None or stamp is None or run.completed or run.step is None:
+        return None
+    if len(times := _step_times(run)) < 2:
         return None
     silence_s = _in_one_year(stamp.seconds) - _in_one_year(float(times[-1]))
     usual_s = float(times[-1] - times[0]) / (len(times) - 1)
-    marks = {log.last_mark.kind for log in run.logs if log.last_mark and log.tracks}
-    pauses = {log.last_mark.kind for log in run.logs if log.last_mark} - {"start"}
-    least_s = _LEAST_PAUSE_S if pauses else _LEAST_SILENCE_S
-    if "start" in marks or silence_s < max(least_s, _GAPS * usual_s):
-        return None
+    return Ending(fault, run.step, silence_s, usual_s, _stood_still(run, silence_s, usual_s))
+
+
+def _stood_still(run: RunFacts, silence_s: float, usual_s: float) -> bool | None:
+    if abs(silence_s) <= 3 * usual_s + _SKEW_S:
+        return False
     hours = round(silence_s / 3600)
-    if 0 < hours <= 14 and -_SKEW_S <= silence_s - 3600 * hours <= _SKEW_S + 3 * usual_s:
-        return None  # the two lines may be in different time zones
-    return Finding(
-        kind="hang",
-        severity="critical",
-        summary=(
-            f"No step for {duration(silence_s)} after step {run.step:,}, where one was due every "
-            f"{duration(usual_s)}, until the job was ended; the logs single out no rank"
-        ),
-        advice="More time would not help. Rerun, and take the stacks with --stacks while it hangs.",
-        evidence=(*quoted(run, run.step), *ending.evidence),
-        step=run.step + 1,
-        from_error=True,
-    )
+    other_zone = 0 < hours <= 14 and -_SKEW_S <= silence_s - 3600 * hours <= _SKEW_S + 3 * usual_s
+    marks = [(log.last_mark.kind, bool(log.tracks)) for log in run.logs if log.last_mark]
+    paused = any(kind != "start" for kind, _ in marks)
+    least_s = max(_LEAST_PAUSE_S if paused else _LEAST_SILENCE_S, _GAPS * usual_s)
+    return None if other_zone or ("start", True) in marks or silence_s < least_s else True
 
 
 def _step_times(run: RunFacts) -> Floats:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from runwatch.findings.causes.faults import Fault, place
 from runwatch.runs.log import Log
@@ -28,8 +29,7 @@ def settle(run: RunFacts) -> None:
             log.errors.relaunch()
         elif stepped_at and not log.tracks and _is_timed(log):
             lead_s = max(_LEAST_LEAD_S, 4 * (run.pace_s or 0) * run.record_spacing)
-            before = stepped_at - lead_s
-            log.errors.outlive(lambda each, before=before: each.written_at < before)  # type: ignore[misc]
+            log.errors.outlive(partial(_written_before, stepped_at - lead_s))
 
 
 def split(run: RunFacts) -> tuple[list[Fault], list[Fault]]:
@@ -58,6 +58,10 @@ def shows_death(run: RunFacts, faults: Sequence[Fault]) -> bool:
         return True
     last = {fault.log: fault for fault in faults if fault.error.raised and not fault.error.caught}
     return any(_ends_its_log(run, fault) for fault in last.values())
+
+
+def _written_before(moment: float, sighting: Sighting) -> bool:
+    return sighting.written_at < moment
 
 
 def _is_timed(log: Log) -> bool:
