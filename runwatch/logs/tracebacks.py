@@ -101,15 +101,16 @@ def _hear(voice: _Voice, line: Line, rules: Sequence[ErrorRule]) -> tuple[_Voice
         return replace(voice, aside_at=line.number), None
     if _OPENING in text and _OPENS.search(text):
         return _opened(voice, line), None
-    if frame := _FRAME.match(text):
-        return _with_frame(voice, line, in_library=bool(_LIBRARY.search(frame[1])))
     rule = next((rule for rule in rules if rule.matches(text)), None)
+    torn = rule is not None and "Error: " in text  # another rank wrote into this line
+    if not torn and (frame := _FRAME.match(text)):
+        return _with_frame(voice, line, in_library=bool(_LIBRARY.search(frame[1])))
     signature, facts = (rule.signature, rule.facts(text)) if rule else (None, {})
     # torchrun's table indents a traceback by two, and an exception group by a rule.
     if voice.unfinished and _EXCEPTION.match(text.removeprefix("  ").removeprefix("| ")):
         error = Error(line, signature, voice.frame, {**voice.facts, **facts}, True, voice.caught)
         return _raised(voice, error)
-    is_source = voice.unfinished and text.startswith("    ") and "Error: " not in text
+    is_source = voice.unfinished and text.startswith("    ") and not torn
     if signature is None or is_source:
         return voice, None
     return _announced(voice, line, signature, facts)

@@ -75,6 +75,10 @@ DEATHS = {
         ("exception", None),
         STEPS + "Traceback (most recent call last):\n" + traceback(None, PEER) + "KeyError: 3\n",
     ),
+    "an error torn into another rank's frame": (
+        ("oom", 1),
+        STEPS + traceback(None, PEER).replace("in step", f"in step{OOM}") + torchrun({1: 1}),
+    ),
     "all ranks fail alike": (
         ("exception", None),
         STEPS + "".join(traceback(rank, "KeyError: 3") for rank in range(4)),

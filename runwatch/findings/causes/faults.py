@@ -82,7 +82,7 @@ def ranks_in_all(run: RunFacts, faults: Sequence[Fault]) -> int:
             pids[fault.node].add(pid)
         if fault.rank is not None and (local := fault.error.number("local_rank")) is not None:
             first_ranks[fault.node] = fault.rank - local
-    ranks = (rank for each in (*faults, *run.ranks) if (rank := each.rank) is not None)
+    ranks = {fault.rank or 0 for fault in faults} | {each.rank or 0 for each in run.ranks}
     counted = (first + len(pids[node]) for node, first in first_ranks.items())
     return max([max(ranks, default=-1) + 1, *counted])
 
