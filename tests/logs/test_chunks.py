@@ -34,6 +34,7 @@ def in_chunks(data, cuts):
     scene = Scene()
     for start, stop in pairwise([0, *sorted(cuts), len(data)]):
         scene.write(data[start:stop])
+    scene.now += 10  # an error in a growing log counts once the log has been quiet
     return scene.run()
 
 

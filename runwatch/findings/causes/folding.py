@@ -18,7 +18,8 @@ _QUOTED_RANKS = 3
 _MOST_SYMPTOMS = 12
 _WAITS = ("collective_timeout", "hang", "rendezvous")
 _PREAMBLE = re.compile(
-    r"^(?:\[[EWF]\d{0,4} [^\]]*\] |[EWF]\d{4} [\d:.]+ \d+ \S+\] |\[PG [^\]]*\] +|.*? NCCL WARN )+"
+    r"^(?:\[[EWF]\d{0,4} [^\]]*\] |[EWF]\d{4} [\d:.]+ \d+ \S+\] |\[PG [^\]]*\] +|.*? NCCL WARN "
+    r"|RuntimeError: \S+:\d+ (?=\w+ function error))+"
 )
 _ELSEWHERE = "Name the logs or hosts of the job's other nodes too; the first error is there."
 
@@ -30,7 +31,9 @@ def finding_of(run: RunFacts, group: Group, severity: Severity, active: bool = T
     host = hosts.pop() if len(hosts) == 1 else None
     text = plain(_PREAMBLE.sub("", lead.line.text[:1000])).strip()[:_QUOTED_CHARACTERS]
     who, title = _who(group, host), signature.title
-    if len(ranks) > 1:
+    if stopped := {(f.node, pid) for f in group.faults if (pid := f.error.number("stopped"))}:
+        who, ranks = f"{len(stopped):,} process{'es' if len(stopped) > 1 else ''}", []
+    if len(ranks or stopped) > 1:
         title = re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))
     others = {fault.rank: fault for fault in group.faults if fault.rank != lead.rank}
     further = [fault.evidence[-1] for fault in list(others.values())[: _QUOTED_RANKS - 1]]
@@ -132,11 +135,7 @@ def _lead(group: Group) -> Fault:
 def _who(group: Group, host: str | None) -> str:
     ranks, signature = group.ranks, group.signature
     if not ranks:
-        whole = (
-            signature.anonymous
-            and not signature.exit
-            and "stopped" not in group.faults[0].error.facts
-        )
+        whole = signature.anonymous and not signature.exit
         return "The job" if whole else f"A process{_on(host)}"
     listed = rank_ranges(ranks)
     if len(listed) > _LISTED_CHARACTERS:
