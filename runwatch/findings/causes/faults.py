@@ -67,7 +67,7 @@ def place(run: RunFacts, log: Log, sightings: Sequence[Sighting]) -> Iterator[Fa
         if rank is None and (task := error.number("task")) is not None:
             rank = task if bare else run.roster.rank_of(log.id, Speaker(task=task))
         told = error.facts.get("host") or error.line.speaker.host or table.hosts.get(rank)
-        host = run.roster.host_of(rank) or (told and plain(told)) or log.id.host
+        host = run.roster.host_of(rank) or _as_typed(told, run) or log.id.host
         yield Fault(sighting, log, rank, host)
 
 
@@ -138,6 +138,14 @@ class _Table:
             return None
         node = Speaker(local_rank=local, host=speaker.host, task=speaker.task)
         return self._roster.rank_of(self._log.id, node)
+
+
+def _as_typed(name: str | None, run: RunFacts) -> str | None:
+    """torchrun prints a full domain name, which a node's hosts file can make `localhost`."""
+    short = (name or "").partition(".")[0]
+    if not name or short == "localhost":
+        return None
+    return short if short in run.hosts else plain(name)
 
 
 def _is_anonymous(error: Error) -> bool:
