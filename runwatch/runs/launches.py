@@ -16,6 +16,7 @@ _START_SPREAD_S = 120  # each node's script may put its own start time in its lo
 _QUIET_START_S = 1800  # a node that prints only at start-up may be done this long before step 1
 _DATE_IN_NAME = re.compile(r"(20\d\d)\D?([01]\d)\D?([0-3]\d)\D?([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)?")
 _JOB_IN_NAME = re.compile(r"(?:version_|slurm-|[-_.](?=\d{4,}\.(?:out|err)$))(\d+)")
+_NODE_IN_NAME = re.compile(r"(?i)(?:node|host|pod)[._-]?\d")
 _PIECE_IN_NAME = re.compile(
     r"(?i)(?:(?:node|rank|worker|host|gpu|npu|pod)[a-z._-]{0,5}|(?<=/))\d+(?:-\d+)?(?![\d_])"
     r"|\.\d+(?:\.gz)?$|\.gz$|std(?:out|err)|\.(?:out|err)$|attempt_\d+"
@@ -71,11 +72,17 @@ def _apart(first: _Piece, second: _Piece) -> bool:
     if first.family == second.family and not (first.named_at and second.named_at):
         return False
     if len(first.steps) and len(second.steps):
-        return _steps_differ(first, second)
+        return _same_node(first, second) or _steps_differ(first, second)
     if first.dates and second.dates:
         gap = max(first.dates[0], second.dates[0]) - min(first.dates[1], second.dates[1])
         return gap > 0 and _beyond_time_zones(gap, _QUIET_START_S if gap < 3000 else 300)
     return False
+
+
+def _same_node(first: _Piece, second: _Piece) -> bool:
+    """A node has one log a launch. Runs with the same seed cannot be told apart by their steps."""
+    ours, theirs = (PurePath(each.log.id.path).name for each in (first, second))
+    return ours == theirs and _NODE_IN_NAME.search(ours) is not None
 
 
 def _steps_differ(first: _Piece, second: _Piece) -> bool:

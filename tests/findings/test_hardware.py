@@ -106,3 +106,11 @@ def test_a_rank_that_the_kernel_killed_is_past_once_it_is_restarted():
 @pytest.mark.parametrize(("pid", "ago_s"), [(777, 0), (4001, 5000)])
 def test_the_kill_of_another_process_is_not_the_runs(pid, ago_s):
     assert Machine().work(30).kernel(KILL.format(pid), ago_s).found("host_oom") == []
+
+
+@pytest.mark.parametrize(("line", "kind"), [(xid(79), "hardware"), (KILL.format(4002), "host_oom")])
+def test_the_kernel_explains_a_death_that_the_log_does_not(line, kind):
+    machine = Machine().work(30).kernel(line)
+    machine.processes = []
+    run = machine.work(20, stepping=False).run()
+    assert (run.state, run.cause.kind, run.cause.rank) == ("failed", kind, 2)

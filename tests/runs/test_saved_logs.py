@@ -42,6 +42,14 @@ def test_each_launch_with_its_own_log_is_a_run(files):
     assert logs_by_run(files) == [[path] for path in sorted(files)]
 
 
+def test_experiments_with_one_seed_are_told_apart_by_their_folders():
+    launches = [[f"{name}/node01.log", f"{name}/node02.log"] for name in ("first", "second")]
+    files = {
+        path: megatron(1) if "node02" in path else "ready\n" for paths in launches for path in paths
+    }
+    assert logs_by_run(files) == launches
+
+
 def test_after_a_resume_the_later_record_wins_and_no_step_is_lost():
     run = read_log(megatron_log([5.0] * 10) + megatron_log([4.0] * 2, first=6))
     assert [row["loss"] for row in rows(run).values()] == list("5555544555")
