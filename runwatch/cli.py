@@ -33,6 +33,17 @@ _SECONDS = click.FloatRange(0.05, 86400)
 @click.option("-F", "ssh_config", metavar="FILE", help="SSH configuration file, as for ssh.")
 @click.option("-i", "identities", metavar="KEY", multiple=True, help="Private key, as for ssh.")
 @click.option(
+    "--hostfile",
+    "hostfiles",
+    metavar="FILE",
+    multiple=True,
+    help="Take hosts from an MPI, DeepSpeed or plain host file.",
+)
+@click.option("--slurm", metavar="JOB", help="Watch this Slurm job's nodes and output.")
+@click.option(
+    "--via", metavar="'CMD {host}'", help="Reach hosts through this command instead of SSH."
+)
+@click.option(
     "--log", "logs", metavar="GLOB", multiple=True, help="Also follow these logs on every host."
 )
 @click.option(

@@ -11,6 +11,9 @@ class Options:
     demo: str | None = None
     ssh_config: str | None = None
     identities: tuple[str, ...] = ()
+    hostfiles: tuple[str, ...] = ()
+    slurm: str | None = None
+    via: str | None = None
     logs: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     doctor: bool = False
