@@ -14,6 +14,7 @@ from runwatch.model.problem import Problem
 MOST_HOSTS = 4096
 
 _SCHEME = "ssh://"
+_KIND = re.compile(r"(pods?|deploy(ment)?|statefulset|sts|job)(\.apps|\.batch)?/(?=\w)")
 _HOSTS_AND_LOGS = re.compile(r"(?P<hosts>[^/]+?):(?P<logs>[/~].*)", re.DOTALL)
 _FILE_ENDING = re.compile(r"\.(log|txt|out|err|jsonl?|csv|gz|bz2|xz|zst)(\.\d+)?$", re.IGNORECASE)
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
@@ -38,15 +39,42 @@ class Targets:
     paths: tuple[str, ...]
 
 
-def parse_targets(words: Sequence[str]) -> Targets:
+def parse_targets(
+    words: Sequence[str], listed: Sequence[HostTarget] = (), *, pods: bool = False
+) -> Targets:
+    """`listed` are hosts from elsewhere, which follow those of `words`."""
     hosts: list[HostTarget] = []
     paths: list[str] = []
     for word in words:
-        if found := _local_paths(word):
+        is_pod = pods and _KIND.match(word) and not os.path.lexists(word)
+        if not is_pod and (found := _local_paths(word)):
             paths += found
         else:
-            hosts += _hosts(word)
-    return Targets(_each_once(hosts), tuple(dict.fromkeys(paths)))
+            hosts += parse_hosts(word, pods=pods)
+    return Targets(_each_once([*hosts, *listed]), tuple(dict.fromkeys(paths)))
+
+
+def parse_hosts(word: str, *, pods: bool = False) -> list[HostTarget]:
+    """With `pods`, a name may start with its kind, as kubectl prints it: `pod/trainer-0`."""
+    kind = match[0] if pods and (match := _KIND.match(word)) else ""
+    parts, logs = split_hosts(word.removeprefix(kind))
+    if not parts:
+        raise Problem(f"{word!r} names no host or file; write for example node01 or train.log")
+    return [
+        replace(
+            host, name=kind + host.name, address=kind + host.address, logs=(logs,) if logs else ()
+        )
+        for part in parts
+        for host in _expand(part)
+    ]
+
+
+def split_hosts(word: str) -> tuple[list[str], str | None]:
+    """`a,b[1,2]:/logs` as its hosts, still unchecked, and its logs."""
+    names, logs = word.removeprefix(_SCHEME), None
+    if match := _HOSTS_AND_LOGS.fullmatch(names):
+        names, logs = match["hosts"], match["logs"]
+    return [part for part in _COMMA_OUTSIDE_BRACKETS.split(names.removesuffix("/")) if part], logs
 
 
 def _local_paths(word: str) -> list[str]:
@@ -65,17 +93,6 @@ def _looks_like_a_file(word: str) -> bool:
     if re.match(r"[\w@.,\[\]-]+:", word):  # node01:train.log was meant for a host
         return False
     return bool(re.search(r"[/*?]|^[.~]", word) or _FILE_ENDING.search(word))
-
-
-def _hosts(word: str) -> list[HostTarget]:
-    names = word.removeprefix(_SCHEME)
-    logs: tuple[str, ...] = ()
-    if match := _HOSTS_AND_LOGS.fullmatch(names):
-        names, logs = match["hosts"], (match["logs"],)
-    parts = [part for part in _COMMA_OUTSIDE_BRACKETS.split(names.removesuffix("/")) if part]
-    if not parts:
-        raise Problem(f"{word!r} names no host or file; write for example node01 or train.log")
-    return [replace(host, logs=logs) for part in parts for host in _expand(part)]
 
 
 def _expand(part: str) -> list[HostTarget]:

@@ -13,6 +13,7 @@ from runwatch.model.findings import CAUSE_KINDS
 class Config:
     thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
     switched_off: frozenset[str] = frozenset()
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def load_config() -> Config:
@@ -20,14 +21,19 @@ def load_config() -> Config:
     if not path.exists():
         return Config()
     file = Section.read(path)
-    file.allow("findings")
+    file.allow("findings", "groups")
     findings = file.section("findings")
     findings.allow(*sorted({*CAUSE_KINDS, "stall", *(k for d in detectors() for k in d.kinds())}))
     kinds = {kind: findings.section(kind) for kind in findings.content}
     return Config(
         thresholds={kind: _thresholds(kind, table) for kind, table in kinds.items()},
         switched_off=frozenset(k for k, t in kinds.items() if t.get("enabled", bool) is False),
+        groups=_groups(file.section("groups")),
     )
+
+
+def _groups(table: Section) -> dict[str, tuple[str, ...]]:
+    return {name: tuple(map(str.strip, table.texts(name))) for name in table.content}
 
 
 def _thresholds(kind: str, table: Section) -> dict[str, float]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from runwatch.collectors.targets import HostTarget, parse_targets
+from runwatch.collectors.targets import HostTarget, Targets, parse_targets
 from runwatch.locations import state_folder
 from runwatch.model.problem import Problem
 from runwatch.model.readings import Source
@@ -16,19 +16,23 @@ if TYPE_CHECKING:
     from runwatch.collectors.hosts import HostPlan
 
 
-def sources_for(options: Options, *, previews: bool) -> list[Source]:
+def sources_for(options: Options, targets: Targets, *, previews: bool) -> list[Source]:
     """With `previews`, the end of a large log is read first."""
     if options.demo is not None:
         return [_demo(options)]
-    targets = parse_targets(options.targets)
-    plans = _remote(targets.hosts, options) if options.targets else [_this_machine()]
+    if options.via is not None and not targets.hosts:
+        raise Problem(
+            "--via needs hosts; name them as targets, with ssh:// before one that is also a file"
+        )
+    named = bool(targets.hosts or targets.paths)
+    plans = _remote(targets.hosts, options) if named else [_this_machine()]
     paths = [*targets.paths, *(() if plans else parse_targets(options.logs).paths)]
     sources: list[Source] = []
     if plans:
         from runwatch.collectors.hosts import HostSource
         from runwatch.collectors.last_logs import LogStore
 
-        logs = options.logs if options.targets else tuple(map(_from_here, options.logs))
+        logs = options.logs if named else tuple(map(_from_here, options.logs))
         store = LogStore(state_folder() / "hosts")
         sources.append(
             HostSource(
@@ -46,7 +50,7 @@ def _demo(options: Options) -> Source:
     from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
     from runwatch.collectors.demo.source import DemoSource
 
-    if options.targets:
+    if options.targets or options.hostfiles or options.via:
         raise Problem("--demo watches a simulated cluster; leave out either it or the targets")
     scenario = SCENARIOS.get(options.demo or DEFAULT_SCENARIO)
     if scenario is None:
@@ -65,6 +69,12 @@ def _remote(hosts: Sequence[HostTarget], options: Options) -> list["HostPlan"]:
     if not hosts:
         return []
     from runwatch.collectors.hosts import HostPlan
+
+    if options.via is not None:
+        from runwatch.collectors.via import ViaTransport, via_command
+
+        command = via_command(options.via)
+        return [HostPlan(h.name, ViaTransport(command, h.name), h.logs) for h in hosts]
     from runwatch.collectors.ssh.options import SshOptions
     from runwatch.collectors.ssh.transport import ssh_transports
 
