@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from runwatch.collectors.link import Frame, Link
-from runwatch.collectors.vendors.tool import Conversation, DeviceTool, Output, Report
+from runwatch.collectors.vendors.tool import Conversation, DeviceTool, NotInstalled, Output, Report
 from runwatch.model.readings import DeviceReading, Reading
 
 _QUICK_S = 0.5
@@ -79,19 +79,27 @@ class DevicePoller:
             case "tool_failed":
                 self._finish(poll, Report(error=message["problem"]), frame.at)
             case "tool_missing":
-                self._finish(poll, Report(), frame.at)
+                self._converse(poll, None, frame.at, missing=True)
 
-    def _converse(self, poll: _Poll, output: Output | None, at: float) -> None:
+    def _converse(
+        self, poll: _Poll, output: Output | None, at: float, missing: bool = False
+    ) -> None:
         assert poll.conversation
-        program = poll.tool.program
         try:
-            arguments = poll.conversation.send(output) if output else next(poll.conversation)
+            if missing:
+                arguments = poll.conversation.throw(NotInstalled())
+            else:
+                arguments = poll.conversation.send(output) if output else next(poll.conversation)
+        except NotInstalled:
+            self._finish(poll, Report(), at)
         except StopIteration as end:
+            poll.looked = ()
             self._finish(poll, end.value, at)
         except Exception as error:  # Output that trips a parser must not cost the host its logs.
-            self._finish(poll, Report(error=f"{program}'s output was not understood: {error}"), at)
+            problem = f"{poll.tool.program}'s output was not understood: {error}"
+            self._finish(poll, Report(error=problem), at)
         else:
-            poll.request = self._link.new_id()
+            poll.request, program = self._link.new_id(), poll.tool.program
             self._link.send(
                 {"kind": "run", "id": poll.request, "program": program, "arguments": arguments}
             )
@@ -116,6 +124,7 @@ class DevicePoller:
             min((when for report, when in reports if report.devices), default=at),
             tuple(device for report, _ in reports for device in report.devices),
             "; ".join(report.error for report, _ in reports if report.error) or None,
+            tuple(poll.tool.program for poll in self._polls if poll.report and poll.report.devices),
         )
 
     def _none_found(self) -> str:

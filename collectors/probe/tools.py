@@ -19,8 +19,11 @@ _KILL_AFTER_S = 60.0
 _MAX_OUTPUT = 1 << 20
 _FOLDERS = ["/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/opt/rocm/bin"]
 _ASCEND_LIBRARIES = ["/usr/local/Ascend/driver/lib64" + each for each in ("", "/common", "/driver")]
-# nvidia-smi in these modes runs for ever by design, and others may call it meanwhile.
-_MONITOR = re.compile(r"dmon|pmon|daemon|-l(ms)?[= ]?\d*|--loop.*")
+# In these modes a tool runs for ever by design, and others may call it meanwhile.
+_MONITORS = {
+    "nvidia-smi": re.compile(r"dmon|pmon|daemon|-l(ms)?[= ]?\d*|--loop.*"),
+    "amd-smi": re.compile(r"event|-w\d*|--watch.*"),
+}
 
 
 class Calls:
@@ -148,7 +151,8 @@ def _read_output(call: "subprocess.Popen[bytes]") -> Tuple[bytes, bytes]:
 
 def _is_call(process: Process, program: str) -> bool:
     argv = process.image.argv
-    if program == "nvidia-smi" and process.state != "D" and any(map(_MONITOR.fullmatch, argv[1:])):
+    monitor = _MONITORS.get(program)
+    if monitor and process.state != "D" and any(map(monitor.fullmatch, argv[1:])):
         return False
     is_script = process.image.is_python or process.is_shell
     return process.name == program or (

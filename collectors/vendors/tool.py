@@ -20,13 +20,17 @@ class Report:
     error: str | None = None  # in the tool's own words; it can come with usable devices
 
 
+class NotInstalled(Exception):
+    """Thrown into a conversation in place of the output of a program that the host lacks."""
+
+
 Conversation = Generator[tuple[str, ...], Output, Report]
 
 
 class DeviceTool(Protocol):
     """One for each host, so it may remember what that host's driver refuses."""
 
-    program: str
+    program: str  # of the call that it has just yielded
 
     def read(self) -> Conversation:
         """Yield the arguments of each call in turn, receive its output, and return the result."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Vendor = Literal["ascend", "nvidia", "amd"]
+Vendor = str  # as its module in collectors/vendors says: "ascend", "nvidia", "amd"
 Health = Literal["ok", "warning", "critical"]
 
 

@@ -42,6 +42,7 @@ class DeviceReading:
     at: float
     devices: tuple[Device, ...]
     error: str | None = None
+    programs: tuple[str, ...] = ()  # the tools that listed them
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,8 @@ class RankProcess:
     started_at: float | None = None  # the same in every reading
     buffered: bool = False  # what it prints reaches its log only in blocks
     activity: Activity | None = None
-    container_pid: int | None = None
+    container_pid: int | None = None  # its id inside its container, when seen from outside
+    seen_from_container: bool = False  # so the driver may know it by another id than `pid`
     visible_devices: Mapping[str, str] = field(default_factory=dict)  # by variable name
     own_logs: tuple[LogId, ...] = ()  # files that no other rank writes
     shared_logs: tuple[LogId, ...] = ()  # files of the launcher or of several ranks

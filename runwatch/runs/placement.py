@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runwatch.model.devices import Device, Vendor
+from runwatch.model.devices import Device, DeviceProcess, Vendor
 from runwatch.model.readings import RankProcess
 
 # Each variable picks from what the one before it leaves.
@@ -13,12 +13,15 @@ _VISIBILITY: dict[Vendor, tuple[str, ...]] = {
 }
 
 
-def place(process: RankProcess, devices: Sequence[Device]) -> tuple[Device | None, int | None]:
+def place(
+    process: RankProcess, devices: Sequence[Device], same_ids: bool
+) -> tuple[Device | None, int | None]:
     """The device and the memory in use: the process's where it is listed, else the device's."""
-    listings = [(device, listed) for device in devices for listed in device.processes or ()]
-    # The tools print the host's ids; inside a container only the inner id can match.
-    held = [(device, each.mem_bytes) for device, each in listings if each.pid == process.pid] or [
-        (device, each.mem_bytes) for device, each in listings if each.container_pid == process.pid
+    held = [
+        (device, listed.mem_bytes)
+        for device in devices
+        for listed in device.processes or ()
+        if _is_listing_of(process, listed, same_ids)
     ]
     if held:
         # A rank may keep a small context on other devices too.
@@ -26,6 +29,20 @@ def place(process: RankProcess, devices: Sequence[Device]) -> tuple[Device | Non
         return device, device.mem_used_bytes if size is None else size
     by_convention = _by_convention(process, devices)
     return by_convention, by_convention.mem_used_bytes if by_convention else None
+
+
+def lists_same_ids(processes: Sequence[RankProcess], devices: Sequence[Device]) -> bool:
+    """Whether the tool numbers processes as the probe does.
+
+    In a container that depends on the driver, and a host's id can equal a rank's by chance.
+    Strangers alone on the device where a rank belongs are taken for that rank under another id.
+    """
+    pids = {process.pid for process in processes}
+    expected = (_by_convention(each, devices) for each in processes if each.seen_from_container)
+    return not any(
+        device and device.processes and pids.isdisjoint(each.pid for each in device.processes)
+        for device in expected
+    )
 
 
 def counterpart(device: Device, devices: Sequence[Device]) -> Device | None:
@@ -38,12 +55,19 @@ def counterpart(device: Device, devices: Sequence[Device]) -> Device | None:
     return next((each for each in named or unnamed if each.index == device.index), None)
 
 
+def _is_listing_of(process: RankProcess, listed: DeviceProcess, same_ids: bool) -> bool:
+    if process.seen_from_container and listed.container_pid and process.container_pid is None:
+        return listed.container_pid == process.pid
+    return same_ids and listed.pid == process.pid
+
+
 def _by_convention(process: RankProcess, devices: Sequence[Device]) -> Device | None:
-    if not devices:
+    # A container counts only the devices that it was given, which its host cannot see.
+    if not devices or process.container_pid is not None:
         return None
     visible = list(devices)
     restricted = False
-    for variable in _VISIBILITY[devices[0].vendor]:
+    for variable in _VISIBILITY.get(devices[0].vendor, ()):
         if variable in process.visible_devices:
             visible = _picked(visible, process.visible_devices[variable])
             restricted = True

@@ -1,4 +1,4 @@
-"""The program behind both stand-ins. It runs alone, as the tool whose name it is given."""
+"""The program behind every stand-in. It runs alone, as the tool whose name it is given."""
 
 import fcntl
 import json
@@ -9,8 +9,8 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-TOTAL_MIB = {"npu-smi": 65536, "nvidia-smi": 81559}
-IDLE_MIB = {"npu-smi": 3200, "nvidia-smi": 4}
+TOTAL_MIB = {"npu-smi": 65536, "nvidia-smi": 81559, "amd-smi": 196592, "rocm-smi": 196592}
+IDLE_MIB = {"npu-smi": 3200, "nvidia-smi": 4, "amd-smi": 283, "rocm-smi": 283}
 MOST_PROCESSES_A_CHIP = 8
 LONGEST_HANG_S = 300
 CHIPS_A_CARD = {"310": 4, "310p": 2, "910a": 1, "a2": 1, "a3": 2, "950": 1}
@@ -22,7 +22,12 @@ NAMES = {
     "a3": "Ascend910",
     "950": "Ascend950PR",
 }
-_VISIBLE = {"npu-smi": "ASCEND_RT_VISIBLE_DEVICES", "nvidia-smi": "CUDA_VISIBLE_DEVICES"}
+_VISIBLE = {
+    "npu-smi": "ASCEND_RT_VISIBLE_DEVICES",
+    "nvidia-smi": "CUDA_VISIBLE_DEVICES",
+    "amd-smi": "HIP_VISIBLE_DEVICES",
+    "rocm-smi": "HIP_VISIBLE_DEVICES",
+}
 _PLUMBING = {"sh", "bash", "dash", "tee", "grep", "cat"}
 
 
@@ -41,6 +46,7 @@ class Settings:
     answers_health: bool = True  # npu-smi
     old_driver: bool = False  # nvidia-smi
     unknown_fields: tuple = ()  # nvidia-smi
+    rocm: float = 7.0  # amd-smi and rocm-smi: the release whose JSON they print
 
 
 @dataclass(frozen=True)
@@ -259,7 +265,94 @@ def nvidia_smi(arguments, chips, settings):
     return 0, _csv(fields, records, options, settings.old_driver)
 
 
+# amd-smi and rocm-smi
+
+AMD_NAME = "AMD Instinct MI300X"
+
+
+def _amd_quantity(value, unit, rocm):
+    return {"value": value, "unit": unit} if rocm >= 6.1 else value
+
+
+def _amd_groups(index, chip, rocm):
+    """Each group of `metric` and `static`, under its option's name."""
+    use, power = ("gfx_activity", "socket_power") if rocm >= 6.1 else ("gfx_usage", "current_power")
+    readings = {
+        "usage": {use: _amd_quantity(chip.util, "%", rocm)},
+        "power": {power: _amd_quantity(chip.power, "W", rocm)},
+        "temperature": {"edge": "N/A", "hotspot": _amd_quantity(chip.temp, "C", rocm)},
+        "mem_usage": {
+            "total_vram": _amd_quantity(chip.total, "MB", rocm),
+            "used_vram": _amd_quantity(chip.used, "MB", rocm),
+        },
+    }
+    return {
+        "metric": readings if chip.total else dict.fromkeys(readings, "N/A"),
+        "static": {"asic": {"market_name": AMD_NAME}, "bus": {"bdf": f"0000:{index + 5:02x}:00.0"}},
+    }
+
+
+def _amd_processes(index, chip, rocm):
+    def held(mib):
+        return f"{mib}.0 MB" if rocm < 6.1 else _amd_quantity(mib << 20, "B", rocm)
+
+    processes = [
+        {"pid": pid, "memory_usage": {"vram_mem": held(mib)}} for pid, mib in chip.processes
+    ]
+    entries = [{"process_info": each} for each in processes or ["No running processes detected"]]
+    if rocm >= 6.2:
+        return [{"gpu": index, "process_list": entries}]
+    return [{"gpu": index, **each} for each in processes or entries]
+
+
+def amd_smi(arguments, chips, settings):
+    command, *options = arguments or [""]
+    asked = [option[2:].replace("-", "_") for option in options if option != "--json"]
+    known = {"process": {}, **_amd_groups(0, Chip(0, 0), settings.rocm)}
+    if command not in known or "--json" not in options or set(asked) - set(known[command]):
+        return 2, json.dumps({"error": f"Parameter '{arguments}' is invalid.", "code": -2})
+    records = []
+    for index, chip in enumerate(chips):
+        if command == "process":
+            records += _amd_processes(index, chip, settings.rocm)
+        else:
+            groups = _amd_groups(index, chip, settings.rocm)[command]
+            records.append({"gpu": index, **{name: groups[name] for name in asked}})
+    wrapped = settings.rocm >= 7 and command != "process"
+    return 0, json.dumps({"gpu_data": records} if wrapped else records, indent=4)
+
+
+def _rocm_fields(index, chip, rocm):
+    power, series = ("Current Socket", "Series") if rocm >= 6.1 else ("Average", "series")
+    memory = {
+        "VRAM Total Memory (B)": chip.total << 20,
+        "VRAM Total Used Memory (B)": chip.used << 20,
+    }
+    return {
+        "--showuse": {"GPU use (%)": chip.util},
+        "--showpower": {f"{power} Graphics Package Power (W)": chip.power},
+        "--showtemp": {"Temperature (Sensor junction) (C)": float(chip.temp)},
+        "--showmeminfo": memory,
+        "--showproductname": {f"Card {series}": AMD_NAME},
+        "--showbus": {"PCI Bus": f"0000:{index + 5:02X}:00.0"},
+    }
+
+
+def rocm_smi(arguments, chips, settings):
+    asked = [word for word in arguments if word not in ("vram", "--json")]
+    if "--json" not in arguments or set(asked) - set(_rocm_fields(0, Chip(0, 0), settings.rocm)):
+        return 2, f"rocm-smi: error: unrecognized arguments: {' '.join(arguments)}"
+    cards = {}
+    for index, chip in enumerate(chips):
+        fields = _rocm_fields(index, chip, settings.rocm)
+        pairs = (pair for option in asked for pair in fields[option].items())
+        cards[f"card{index}"] = {key: str(value) if chip.total else "N/A" for key, value in pairs}
+    return 0, json.dumps(cards)
+
+
 # One call
+
+_TOOLS = {"npu-smi": npu_smi, "nvidia-smi": nvidia_smi, "amd-smi": amd_smi, "rocm-smi": rocm_smi}
 
 
 def _settings(program):
@@ -288,7 +381,7 @@ def main(program, arguments):
         if settings.hang:
             _hang(program)
         time.sleep(settings.delay_s)
-        tool = {"npu-smi": npu_smi, "nvidia-smi": nvidia_smi}[program.name]
+        tool = _TOOLS[program.name]
         chips = list(_chips(program.name, settings))
         status, text = settings.fail or tool(arguments, chips, settings)
         # Only the loader's complaints go to stderr.

@@ -1,4 +1,4 @@
-"""Stand-ins for `npu-smi` and `nvidia-smi`, installed as executables in a test's folder.
+"""Stand-ins for the vendors' tools, installed as executables in a test's folder.
 
 They list the ranks in the /proc that they see, each on the device of its LOCAL_RANK and with
 `rank_memory_bytes(RANK)`. `Settings` names all that they can be told, at once or later:
@@ -58,6 +58,14 @@ def install_nvidia_smi(folder, **settings):
     return StandIn(Path(folder, "nvidia-smi"), **settings)
 
 
+def install_amd_smi(folder, **settings):
+    return StandIn(Path(folder, "amd-smi"), **settings)
+
+
+def install_rocm_smi(folder, **settings):
+    return StandIn(Path(folder, "rocm-smi"), **settings)
+
+
 def rank_memory_bytes(rank):
-    """What both tools list for the process whose RANK (or, without one, LOCAL_RANK) this is."""
+    """What the tools list for the process whose RANK (or, without one, LOCAL_RANK) this is."""
     return rank_mib(rank) << 20
