@@ -12,6 +12,8 @@ from contextlib import suppress
 from runwatch.collectors.channel import Channel, Unreachable
 
 _COMPLAINT_BYTES = 4096
+# Some builds of Python for macOS have no poll.
+_Selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)
 
 
 class CommandTransport:
@@ -55,7 +57,7 @@ class _CommandChannel:
 
     def receive(self, timeout_s: float) -> bytes | None:
         try:
-            with selectors.PollSelector() as selector:
+            with _Selector() as selector:
                 selector.register(self._socket, selectors.EVENT_READ)
                 return self._socket.recv(1 << 18) if selector.select(timeout_s) else None
         except (OSError, ValueError):

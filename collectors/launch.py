@@ -9,7 +9,12 @@ from importlib.resources import files
 from runwatch.collectors.channel import Channel, Unreachable
 from runwatch.model.text import plain
 
-START_S = 15.0
+START_S = 13.0  # with the login, a silent host costs no more than 15 s
+NO_PYTHON = (
+    "no Python 3.6 or later was found there; install python3, "
+    "put one on the PATH of a non-interactive login or name it in RUNWATCH_PYTHON there, "
+    "or, for a container, watch the machine that runs it"
+)
 
 _READY = b"runwatch-probe:ready\n"
 _NO_PYTHON = b"runwatch-probe:no-python\n"
@@ -60,10 +65,7 @@ def _await_loader(channel: Channel) -> None:
     heard = b""
     while _READY not in heard:
         if _NO_PYTHON in heard:
-            raise Unreachable(
-                "no Python 3.6 or later was found there; install python3, "
-                "or put one on the PATH of a non-interactive login"
-            )
+            raise Unreachable(NO_PYTHON)
         left_s = deadline - time.monotonic()
         received = channel.receive(left_s) if left_s > 0 else None
         if received is None:

@@ -8,11 +8,13 @@ from runwatch.findings.examiner import Examiner
 from runwatch.findings.policy import Policy
 from runwatch.logs.catalog import Catalog
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import CaughtUp, Reading
+from runwatch.model.readings import CaughtUp, Checkup, Reading
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.model.text import plain
 from runwatch.runs.cluster import Cluster
 from runwatch.runs.run import RunFacts
+
+NO_STEPS = "no training steps found; --doctor shows the lines passed over"
 
 
 class Monitor:
@@ -44,12 +46,13 @@ class Monitor:
     def read_anything(self) -> bool:
         cluster = self._cluster
         hosts = any(host.read_at is not None for host in cluster.hosts.values())
-        return hosts or any(not log.stream.binary for log in cluster.logs.values())
+        logs = any(not log.stream.binary for log in cluster.logs.values())
+        return hosts or logs or cluster.scheduled is not None
 
     def fold(self, reading: Reading) -> None:
         if isinstance(reading, CaughtUp):
             self._sources_behind -= 1
-        else:
+        elif not isinstance(reading, Checkup):
             self._cluster.fold(reading)
 
     def snapshot(self, now: float) -> Snapshot:
@@ -57,7 +60,7 @@ class Monitor:
         self._examiners = {
             run: self._examiners.get(run) or Examiner(run, self._policy) for run in runs
         }
-        hosts = self._cluster.hosts.values()
+        hosts = self._cluster.watched_hosts
         about_hosts = (*map(unreachable, out_of_reach(hosts)), *host_faults(hosts, runs, now))
         return Snapshot(
             taken_at=now,
@@ -87,8 +90,13 @@ class Monitor:
                 yield f"{id}: the file is empty; check that the job writes to it"
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)
-            if readable and run.job is None and run.step is None and not run.has_errors:
-                yield f"{run.id}: no training steps found; --doctor shows the lines passed over"
+            if (
+                readable
+                and not (run.job or run.scheduled)
+                and run.step is None
+                and not run.has_errors
+            ):
+                yield f"{run.id}: {NO_STEPS}"
 
     def _where_it_looked(self) -> Iterator[str]:
         names = [host.name for host in self._cluster.hosts.values() if host.read_at is not None]

@@ -50,7 +50,9 @@ class StackTaker:
         rank = self.ranks.get(pid)
         if not rank:
             raise _NoStack(_GONE)
-        program = _find_py_spy(rank)
+        program = find_py_spy(rank)
+        if not program:
+            raise _NoStack(_MISSING)
         # A rank that runs on can change its stack under the read. The next one usually holds.
         for _ in range(_ATTEMPTS):
             done = self._dump(program, pid)
@@ -113,12 +115,10 @@ def _text(value: str) -> str:
     return os.fsdecode(value[:_MAX_TEXT].encode(errors="replace"))
 
 
-def _find_py_spy(rank: Process) -> str:
-    folders = [*search_path(), *_environment_folders(rank), os.path.expanduser("~/.local/bin")]
-    program = shutil.which("py-spy", path=os.pathsep.join(filter(os.path.isabs, folders)))
-    if not program:
-        raise _NoStack(_MISSING)
-    return program
+def find_py_spy(rank: Optional[Process]) -> Optional[str]:
+    beside = _environment_folders(rank) if rank else []
+    folders = [*search_path(), *beside, os.path.expanduser("~/.local/bin")]
+    return shutil.which("py-spy", path=os.pathsep.join(filter(os.path.isabs, folders)))
 
 
 def _environment_folders(rank: Process) -> List[str]:

@@ -26,6 +26,8 @@ def check_logs(run: Run, censuses: Mapping[LogId, Census]) -> Iterator[Check]:
         yield Check("ok", "metrics", ", ".join(names))
         if not run.table.columns.keys() & {"loss", "reward"}:
             yield Check("FAIL", "loss", "no step has one; is it printed by another node?")
+    elif run.formats:
+        yield Check("note", "steps", "none yet; if there should be, describe them with --pattern")
     yield from (Check("note", "view", note) for note in run.notes)
     for log in [log for log in run.logs if log in censuses][:_SHOWN_LOGS]:
         for number, kind in enumerate(censuses[log].unread_steps()[:_SHOWN_KINDS]):

@@ -5,13 +5,18 @@ from contextlib import closing
 from runwatch.console import Exit, interrupt_deferred, write
 from runwatch.doctor.census import Census
 from runwatch.doctor.check import Check, section
+from runwatch.doctor.folding import host_sections
+from runwatch.doctor.hosts import check_host
 from runwatch.doctor.logs import check_logs
+from runwatch.doctor.notebook import Notebook
 from runwatch.model.readings import LogChunk, LogId, Reading
+from runwatch.monitor import NO_STEPS
 from runwatch.options import Options
 from runwatch.user_catalog import load_catalog
 from runwatch.wiring import watch_for
 
 _MAX_CENSUSES = 32
+_CHECKUP_S = 5.0
 
 
 def run_doctor(options: Options) -> Exit:
@@ -25,11 +30,23 @@ def run_doctor(options: Options) -> Exit:
             if census := censuses.get(reading.log):
                 census.feed(reading.data)
 
-    watch = watch_for(options, count_lines, previews=False)
+    notebook = Notebook()
+    watch = watch_for(options, count_lines, notebook.hear, previews=False)
     with interrupt_deferred() as interrupted, closing(watch):
         snapshot = watch.settle(0, interrupted)
-    sections = [section(run.id, check_logs(run, censuses)) for run in snapshot.runs]
-    if snapshot.problems:
-        sections.append(section("Files", (Check("FAIL", "file", p) for p in snapshot.problems)))
+        if not notebook.is_complete:
+            snapshot = watch.settle(_CHECKUP_S, lambda: interrupted() or notebook.is_complete)
+    notebook.drop_bystanders(snapshot.runs)
+    of_hosts = {
+        host.name: check_host(host, notebook.hosts[host.name], notebook.logs_read)
+        for host in snapshot.hosts
+    }
+    sections = [
+        *host_sections(of_hosts),
+        *(section(run.id, check_logs(run, censuses)) for run in snapshot.runs),
+    ]
+    # A run's own section says that it has no steps.
+    if problems := [each for each in snapshot.problems if not each.endswith(NO_STEPS)]:
+        sections.append(section("Files", (Check("FAIL", "file", each) for each in problems)))
     write("\n".join(sections))
     return Exit.DONE if watch.read_anything else Exit.NOTHING_READ

@@ -11,7 +11,9 @@ from runwatch.reports.tables import known, memory, staleness
 
 _MOST_ROWS = 32
 _KERNEL_LOG = {True: "readable", False: "not readable", None: UNKNOWN}
-_NUMERIC = frozenset({"CPU", "Memory (GiB)", "Clock (MHz)"})
+_NUMERIC = frozenset(
+    {"CPU", "Memory (GiB)", "Disk r/w (MiB/s)", "Net in/out (MiB/s)", "Clock (MHz)"}
+)
 
 
 def host_table(hosts: Sequence[Host]) -> Iterator[Block]:
@@ -34,6 +36,8 @@ def _row(host: Host) -> dict[str, str] | None:
     facts = {
         "CPU": known(system.cpu_percent, "%"),
         "Memory (GiB)": memory(system.mem_used_bytes, system.mem_total_bytes),
+        "Disk r/w (MiB/s)": _rates(system.disk_read_bytes_per_s, system.disk_write_bytes_per_s),
+        "Net in/out (MiB/s)": _rates(system.net_in_bytes_per_s, system.net_out_bytes_per_s),
         "Disk free": _least_room(system.disks),
         "Clock (MHz)": _clocks(host.devices),
         "Throttled": _throttled(host.devices),
@@ -43,6 +47,11 @@ def _row(host: Host) -> dict[str, str] | None:
     if all(fact in ("", UNKNOWN) for fact in facts.values()):
         return None
     return {"Host": host.name, **facts, "Read": staleness(host.age_s)}
+
+
+def _rates(*rates: float | None) -> str:
+    cells = [UNKNOWN if rate is None else f"{rate / 2**20:.1f}" for rate in rates]
+    return UNKNOWN if set(cells) == {UNKNOWN} else " / ".join(cells)
 
 
 def _least_room(disks: Sequence[Disk]) -> str:

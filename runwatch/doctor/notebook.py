@@ -1,0 +1,62 @@
+"""What the readings say of each host, beyond what a snapshot keeps."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from runwatch.model.readings import (
+    Checkup,
+    DeviceReading,
+    LogChunk,
+    LogId,
+    ProcessReading,
+    RankProcess,
+    Reading,
+)
+from runwatch.model.snapshot import Run
+
+
+@dataclass(slots=True)
+class HostNotes:
+    checkup: Checkup | None = None
+    clock_ahead_s: float = -math.inf
+    programs: tuple[str, ...] = ()
+    ranks: tuple[RankProcess, ...] = ()
+    logs: set[LogId] = field(default_factory=set)
+
+
+class Notebook:
+    def __init__(self) -> None:
+        self.hosts: defaultdict[str, HostNotes] = defaultdict(HostNotes)
+        self.logs_read: set[LogId] = set()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every host that began its checkup has ended it."""
+        return all(notes.checkup.py_spy for notes in self.hosts.values() if notes.checkup)
+
+    def drop_bystanders(self, runs: Iterable[Run]) -> None:
+        """Forget the processes that might have been ranks, and that no log has shown to be."""
+        confirmed = {(rank.host, rank.pid) for run in runs for rank in run.ranks}
+        for host, notes in self.hosts.items():
+            ranks = (r for r in notes.ranks if not r.presumed or (host, r.pid) in confirmed)
+            notes.ranks = tuple(ranks)
+
+    def hear(self, reading: Reading) -> None:
+        match reading:
+            case Checkup():
+                notes = self.hosts[reading.host]
+                notes.checkup = reading
+                # A delay on the way makes a clock seem behind, so the highest figure is the truest.
+                notes.clock_ahead_s = max(notes.clock_ahead_s, reading.clock_ahead_s)
+            case DeviceReading():
+                self.hosts[reading.host].programs = reading.programs
+            case ProcessReading():
+                notes = self.hosts[reading.host]
+                notes.ranks = reading.ranks
+                notes.logs.update(log for r in reading.ranks for log in r.own_logs + r.shared_logs)
+            case LogChunk():
+                self.logs_read.add(reading.log)
+                if reading.log.host:
+                    self.hosts[reading.log.host].logs.add(reading.log)
