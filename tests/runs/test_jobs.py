@@ -82,7 +82,7 @@ def test_an_unlisted_rank_gets_its_visible_device_and_that_devices_use():
 
 def test_inside_a_container_the_inner_id_matches():
     scene = Scene()
-    scene.ranks("node01", process(0))
+    scene.ranks("node01", process(0, seen_from_container=True))
     inner = (DeviceProcess(90001, 5 * GIB, container_pid=4000),)
     scene.devices("node01", device(0), device(1, processes=inner))
     assert scene.run().ranks[0].mem_used_bytes == 5 * GIB
