@@ -23,6 +23,7 @@ class HostSource:
         interval_s: float,
         previews: bool,
         store: LogStore | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self._stopping = threading.Event()
         self._behind = {plan.name for plan in plans}
@@ -32,7 +33,7 @@ class HostSource:
             tuple(extra_logs),
             interval_s,
             previews,
-            Ledger(),
+            ledger or Ledger(),
             store,
             self._stopping,
             self._report,

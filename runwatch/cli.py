@@ -7,7 +7,7 @@ import click
 
 from runwatch import __version__
 from runwatch.console import Exit, say, write
-from runwatch.model.problem import Problem
+from runwatch.model.problem import Problem, Unavailable
 from runwatch.options import Options
 
 _EXAMPLES = """\b
@@ -116,6 +116,9 @@ def main() -> int:
         return int(command.main(prog_name="runwatch", standalone_mode=False))
     except click.UsageError as error:
         say(f"{error.format_message().rstrip('.')}; see runwatch --help")
+    except Unavailable as problem:
+        say(str(problem))
+        return Exit.NOTHING_READ
     except Problem as problem:
         say(str(problem))
     except (click.Abort, KeyboardInterrupt):

@@ -20,6 +20,8 @@ def sources_for(options: Options, targets: Targets, *, previews: bool) -> list[S
     """With `previews`, the end of a large log is read first."""
     if options.demo is not None:
         return [_demo(options)]
+    if options.slurm is not None:
+        return [_slurm(options.slurm, options, previews)]
     if options.via is not None and not targets.hosts:
         raise Problem(
             "--via needs hosts; name them as targets, with ssh:// before one that is also a file"
@@ -50,7 +52,7 @@ def _demo(options: Options) -> Source:
     from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
     from runwatch.collectors.demo.source import DemoSource
 
-    if options.targets or options.hostfiles or options.via:
+    if options.targets or options.hostfiles or options.via or options.slurm:
         raise Problem("--demo watches a simulated cluster; leave out either it or the targets")
     scenario = SCENARIOS.get(options.demo or DEFAULT_SCENARIO)
     if scenario is None:
@@ -58,10 +60,32 @@ def _demo(options: Options) -> Source:
     return DemoSource(scenario, interval_s=options.interval)
 
 
+def _slurm(job: str, options: Options, previews: bool) -> Source:
+    from runwatch.collectors.slurm.source import SlurmSource
+
+    if options.targets or options.hostfiles:
+        raise Problem(
+            "--slurm finds the job's hosts; leave out the targets, or use --log for a log"
+        )
+    return SlurmSource(
+        job,
+        lambda hosts: _remote(hosts, options),
+        may_use_srun=options.via is None,
+        extra_logs=options.logs,
+        interval_s=options.interval,
+        previews=previews,
+    )
+
+
 def _this_machine() -> "HostPlan":
     from runwatch.collectors.command import CommandTransport
     from runwatch.collectors.hosts import HostPlan
 
+    if not os.path.isdir("/proc/self"):
+        raise Problem(
+            "this machine has no /proc, so its own jobs cannot be watched; "
+            "name a Linux host or a log, as in `runwatch node01` or `runwatch train.log`"
+        )
     return HostPlan(socket.gethostname(), CommandTransport(["sh"], python=sys.executable))
 
 

@@ -7,6 +7,7 @@ from runwatch.findings.causes.diagnosis import Diagnoser, Diagnosis
 from runwatch.findings.detector import Detector, detectors
 from runwatch.findings.hang import Hang
 from runwatch.findings.policy import Policy
+from runwatch.findings.scheduler import scheduled_state, scheduler_notes, with_verdict
 from runwatch.findings.stacks import group_stacks
 from runwatch.findings.state import state_of, vanished
 from runwatch.findings.trend import trend_of
@@ -29,8 +30,10 @@ class Examiner:
         run, timeline, policy = self._run, self._run.timeline, self._policy
         stacks = group_stacks(run.members)
         diagnosis = self._diagnoser.diagnose(run, self._wanted(self._detect(now)))
+        diagnosis = with_verdict(run, diagnosis)
         stall = self._hang.check(run, now, stacks, policy.hang_after_s)
         state = state_of(run, diagnosis, stall, now, policy.interval_s)
+        state = scheduled_state(run, diagnosis, state)
         findings, cause = _conclude(run, state, diagnosis, stall)
         findings = self._wanted(findings)
         findings.sort(key=lambda finding: _urgency(finding, cause))
@@ -57,7 +60,7 @@ class Examiner:
             findings=tuple(findings),
             cause=cause,
             stacks=stacks,
-            notes=tuple(_notes(run, state)),
+            notes=(*scheduler_notes(run, cause), *_notes(run, state)),
         )
 
     def _detect(self, now: float) -> Iterator[Finding]:

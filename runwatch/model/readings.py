@@ -7,11 +7,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
-from runwatch.model.devices import Device
+from runwatch.model.devices import Device, Holder
 from runwatch.model.stacks import Stack
 from runwatch.model.system import Activity, KernelLine, System
 
 HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
+JobState = Literal[
+    "pending",
+    "requeued",
+    "running",
+    "suspended",
+    "ending",
+    "completed",
+    "failed",
+    "cancelled",
+    "time_limit",
+    "deadline",
+    "out_of_memory",
+    "node_failure",
+    "preempted",
+    "forgotten",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +82,7 @@ class RankProcess:
     visible_devices: Mapping[str, str] = field(default_factory=dict)  # by variable name
     own_logs: tuple[LogId, ...] = ()  # files that no other rank writes
     shared_logs: tuple[LogId, ...] = ()  # files of the launcher or of several ranks
+    presumed: bool = False  # nothing shows that it trains, unless its log does
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +93,7 @@ class ProcessReading:
     at: float
     ranks: tuple[RankProcess, ...]
     notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
+    holders: tuple[Holder, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +120,28 @@ class StackReading:
     host: str
     at: float
     stacks: tuple[Stack, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PySpy:
+    """Where py-spy is, and what decides whether it may attach to the ranks."""
+
+    path: str | None
+    ptrace_scope: int = 0  # Yama's
+    privileged: bool = False  # it would run with the right to trace any process
+    barred_ranks: int = 0  # those that the kernel closes to this user
+
+
+@dataclass(frozen=True, slots=True)
+class Checkup:
+    """The probe's surroundings, for `--doctor`. Sent on connecting, and again with `py_spy`."""
+
+    host: str
+    at: float
+    python: str
+    python_version: str
+    clock_ahead_s: float  # of the client's, less the time that this reading spent on the way
+    py_spy: PySpy | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +175,21 @@ class LogProblem:
 
 
 @dataclass(frozen=True, slots=True)
+class JobReading:
+    """The scheduler's word on the job to which every rank and log belongs."""
+
+    id: str
+    at: float
+    state: JobState
+    hosts: tuple[str, ...] = ()  # that it holds now
+    reason: str | None = None  # for which it waits
+    time_limit: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    error: str | None = None  # why this may be out of date
+
+
+@dataclass(frozen=True, slots=True)
 class CaughtUp:
     """Sent once by each source, when all that there was at its start is reported or given up."""
 
@@ -144,7 +199,7 @@ class CaughtUp:
 HostReading = (
     HostStatus | DeviceReading | ProcessReading | SystemReading | KernelReading | StackReading
 )
-Reading = HostReading | LogChunk | LogProblem | CaughtUp
+Reading = HostReading | Checkup | LogChunk | LogProblem | JobReading | CaughtUp
 
 
 class Source(Protocol):

@@ -9,6 +9,7 @@ from runwatch.logs.catalog import Catalog
 from runwatch.model.readings import (
     DeviceReading,
     HostReading,
+    JobReading,
     LogChunk,
     LogId,
     LogProblem,
@@ -29,6 +30,7 @@ class Cluster:
         self.hosts: dict[str, HostRecord] = {}
         self.logs: dict[LogId, Log] = {}
         self.unreadable: dict[LogId, str] = {}
+        self.scheduled: JobReading | None = None
         self._catalog = catalog
         self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
         self._jobs = Jobs()
@@ -36,11 +38,15 @@ class Cluster:
         self._runs: dict[Job | LogId, RunFacts] = {}
         self._grouped: tuple[object, list[list[Log]]] = (None, [])
 
-    def fold(self, reading: HostReading | LogChunk | LogProblem) -> None:
+    def fold(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
         if isinstance(reading, LogChunk):
             self._read(reading)
         elif isinstance(reading, LogProblem):
             self.unreadable[reading.log] = reading.message
+        elif isinstance(reading, JobReading):
+            self._see_job(reading)
+            if log := self.logs.get(reading.log):
+                log.caught_up = False  # so its silence says nothing about the job
         else:
             if isinstance(reading, DeviceReading):
                 reading = printable(reading)
@@ -50,6 +56,12 @@ class Cluster:
             elif isinstance(reading, StackReading):
                 self._jobs.see_stacks(reading)
             self.hosts.setdefault(reading.host, HostRecord(reading.host)).see(reading)
+
+    @property
+    def watched_hosts(self) -> list[HostRecord]:
+        """A node that a scheduler's job has given back is no concern of ours."""
+        held = set(self.scheduled.hosts if self.scheduled else self.hosts)
+        return [host for name, host in self.hosts.items() if name in held]
 
     @property
     def backfilling(self) -> bool:
@@ -65,6 +77,11 @@ class Cluster:
             for job in self._jobs
         }
         claimed = {id for job in jobs for id in job.logs}
+        jobs = {
+            job: own
+            for job, own in jobs.items()
+            if not job.presumed or any(log.tracks for log in own)
+        }
         loose: list[Log] = []
         for log in (
             log for id, log in logs.items() if id not in claimed and id not in self._claims
@@ -76,13 +93,27 @@ class Cluster:
             runs[job] = self._runs.get(job) or RunFacts(job.id, self.hosts)
             runs[job].update(job, own)
         groups = [g for g in self._launches(loose) if not all(log.stream.empty for log in g)]
+        if self.scheduled and not jobs:  # The job is one run, even before its first line.
+            key, groups = LogId(None, f"slurm:{self.scheduled.id}"), []
+            runs[key] = self._runs.get(key) or RunFacts(key.path, self.hosts)
+            runs[key].update(None, loose)
         for group in groups:
             key = group[0].id
             runs[key] = self._runs.get(key) or RunFacts("", self.hosts)
             runs[key].id = _name(group, alone=len(groups) == 1)
             runs[key].update(None, sorted(group, key=lambda log: str(log.id)))
         self._runs = runs
-        return sorted(runs.values(), key=_recency, reverse=True)
+        ordered = sorted(runs.values(), key=_recency, reverse=True)
+        latest = next((run for run in ordered if run.job or not jobs), None)
+        for run in ordered:
+            run.scheduled = self.scheduled if run is latest else None
+        return ordered
+
+    def _see_job(self, reading: JobReading) -> None:
+        texts = {name: getattr(reading, name) for name in ("reason", "time_limit", "error")}
+        self.scheduled = replace(reading, **{k: v and plain(v) for k, v in texts.items()})
+        for name in self.hosts.keys() - reading.hosts:  # The job's end closed the way, not a fault.
+            self.hosts[name].state, self.hosts[name].error = "ok", None
 
     def _read(self, chunk: LogChunk) -> None:
         for id in [id for id in self.unreadable if _covers(id, chunk.log)]:

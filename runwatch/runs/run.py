@@ -7,6 +7,7 @@ import numpy as np
 from runwatch.logs.format import Format
 from runwatch.logs.prefixes import split_speakers
 from runwatch.model.feed import Excerpt
+from runwatch.model.readings import JobReading
 from runwatch.model.snapshot import Rank
 from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
@@ -25,6 +26,7 @@ class RunFacts:
         self.id = id
         self.hosts = hosts
         self.job: Job | None = None
+        self.scheduled: JobReading | None = None  # only for a Slurm job's latest run
         self.logs: Sequence[Log] = ()
         self.members: Sequence[Member] = ()
         self.ranks: Sequence[Rank] = ()

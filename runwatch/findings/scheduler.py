@@ -1,0 +1,120 @@
+"""What the scheduler's word on a job means for its run."""
+
+from dataclasses import replace
+
+from runwatch.findings.causes.diagnosis import Diagnosis
+from runwatch.model.findings import Cause, Evidence, Finding
+from runwatch.model.readings import JobReading, JobState
+from runwatch.model.snapshot import RunState
+from runwatch.runs.run import RunFacts
+
+_WORDS: dict[JobState, str] = {
+    "pending": "is waiting to start",
+    "requeued": "was requeued and is waiting to start again",
+    "running": "is running",
+    "suspended": "is suspended",
+    "ending": "is ending",
+    "completed": "has completed",
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "time_limit": "reached its time limit",
+    "deadline": "could not meet its deadline",
+    "out_of_memory": "ran out of host memory",
+    "node_failure": "was ended because a node failed",
+    "preempted": "was preempted",
+    "forgotten": "has ended, and Slurm no longer knows how",
+}
+_ADVICE: dict[JobState, str] = {
+    "requeued": "Check that it will resume from its last checkpoint.",
+    "failed": "Look at the end of the job's output, and at its script.",
+    "cancelled": "`sacct -j {id} -o State%30` says who cancelled it.",
+    "time_limit": "Resume from the last checkpoint. Raise --time, or save before the limit.",
+    "deadline": "Submit it with a later --deadline or a shorter --time.",
+    "out_of_memory": "Raise --mem, or cut offloading, loader workers or checkpoint buffers.",
+    "node_failure": "Resume from the last checkpoint. `sinfo -R` names the node and the reason.",
+    "preempted": "Resume from the last checkpoint, and save more often on this partition.",
+}
+_SIGNALLED = ("scheduler", "killed")
+_PEER_LOST = (*_SIGNALLED, "network", "collective_timeout")
+# What the logs show when a job ends this way: no earlier cause, but a consequence.
+_AFTERMATH: dict[JobState, tuple[str, ...]] = {
+    "out_of_memory": (*_PEER_LOST, "dataloader"),
+    "node_failure": _PEER_LOST,
+    "requeued": ("killed",),  # the line that Slurm printed says why it was requeued
+    "failed": (),
+}
+
+
+def with_verdict(run: RunFacts, diagnosis: Diagnosis) -> Diagnosis:
+    """How the job ended is the cause, unless the logs show an earlier one."""
+    job, cause = run.scheduled, diagnosis.cause
+    if job is None or job.state not in _ADVICE:
+        return diagnosis
+    if run.completed and not diagnosis.dead and job.state in ("cancelled", "time_limit"):
+        return diagnosis  # the job outlived its training
+    if cause and cause.kind not in _AFTERMATH.get(job.state, _SIGNALLED):
+        return replace(diagnosis, dead=True)
+    told = [f for f in diagnosis.findings if f.active and f.from_error and f.at_least("critical")]
+    verdict = _verdict(run, job, told)
+    others = (finding for finding in diagnosis.findings if finding not in told)
+    return Diagnosis((verdict, *others), Cause.of(verdict), dead=True)
+
+
+def scheduled_state(run: RunFacts, diagnosis: Diagnosis, seen: RunState) -> RunState:
+    """The scheduler knows whether a job runs; `seen` is what its ranks and logs suggest."""
+    match run.scheduled and run.scheduled.state:
+        case None | "ending":
+            return seen
+        case "pending":
+            return "starting"
+        case "suspended":
+            return "unknown" if seen in ("running", "stalled") else seen
+        case "running":
+            return "starting" if seen == "unknown" and not (run.job or run.logs) else seen
+        case _ if diagnosis.dead:
+            return "failed"
+        case "forgotten":
+            return seen if seen in ("failed", "finished") else "unknown"
+    return "failed" if seen == "failed" else "finished"
+
+
+def scheduler_notes(run: RunFacts, cause: Cause | None) -> list[str]:
+    if (job := run.scheduled) is None:
+        return []
+    said = job.state == "running" or (cause and cause.summary.startswith(_sentence(job)))
+    notes = [] if said else [_sentence(job)]
+    return [*notes, f"The job's state may be out of date: {job.error}"] if job.error else notes
+
+
+def _verdict(run: RunFacts, job: JobReading, told: list[Finding]) -> Finding:
+    kind = "host_oom" if job.state == "out_of_memory" else "scheduler"
+    if job.state == "failed":
+        kind = "killed" if job.signal else "exception"
+    after = "" if run.step is None else f"; its last step was {run.step:,}"
+    own_words = [each for finding in told if finding.kind == kind for each in finding.evidence]
+    return Finding(
+        kind=kind,
+        severity="critical",
+        summary=_sentence(job) + after,
+        advice=_ADVICE[job.state].format(id=job.id),
+        evidence=tuple(own_words) or (Evidence(_sentence(job)),),
+        step=None if run.step is None else run.step + 1,
+        symptoms=(
+            *(replace(f, severity="info", symptoms=()) for f in told if f.kind != kind),
+            *(symptom for finding in told for symptom in finding.symptoms),
+        ),
+    )
+
+
+def _sentence(job: JobReading) -> str:
+    sentence = f"Slurm job {job.id} {_WORDS[job.state]}"
+    match job.state:
+        case "pending" | "requeued" if job.reason:
+            return f"{sentence} ({job.reason})"
+        case "time_limit" if job.time_limit:
+            return f"{sentence} of {job.time_limit}"
+        case "failed" if job.signal:
+            return f"{sentence} on signal {job.signal}"
+        case "failed" if job.exit_code:
+            return f"{sentence} with exit code {job.exit_code}"
+    return sentence
