@@ -96,9 +96,12 @@ class FileSource:
         if path in self._tails or real_path in self._real_paths:
             return
         self._real_paths.add(real_path)
-        tail = self._tails[path] = Tail(path)
+        tail = self._tails[path] = Tail(path, already_read=self._has_read)
         if self._previews and (preview := tail.preview()):
             self._send(path, preview)
+
+    def _has_read(self, path: str) -> bool:
+        return any(tail.has_read(path) for tail in self._tails.values())
 
     def _read_all(self) -> None:
         for path, tail in self._tails.items():

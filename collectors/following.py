@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
+from runwatch.collectors.probe.tail import MARKS_KEPT
 from runwatch.model.readings import LogId
 
 
@@ -10,8 +11,12 @@ from runwatch.model.readings import LogId
 class Log:
     id: LogId
     reader: str | None = None  # the host that sends it now
-    mark: list[int] | None = None  # where the probe resumes; only its reader's thread writes it
+    marks: tuple[list[int], ...] = ()  # how far each generation was read; only its reader writes
     writers: set[str] = field(default_factory=set)  # hosts with a rank that calls it its own
+
+    def advance(self, mark: list[int]) -> None:
+        earlier = (each for each in self.marks[-MARKS_KEPT:] if each[0] != mark[0])
+        self.marks = (*earlier, mark)
 
 
 class Ledger:
@@ -22,7 +27,6 @@ class Ledger:
         self._by_identity: dict[str, Log] = {}
         self._by_path: dict[str, dict[str, Log]] = {}  # by host first
         self._identities: dict[tuple[str, str], str | None] = {}  # by host and path
-        self._read_by: dict[str, list[Log]] = {}
 
     def enter(self, host: str, path: str, identity: str | None) -> Log:
         """The log that a host has at `path`. The first host to show a file gives it its name."""
@@ -45,9 +49,9 @@ class Ledger:
     def find(self, identity: str | None) -> Log | None:
         return self._by_identity.get(identity or "")
 
-    def paths_on(self, host: str) -> list[str]:
+    def logs_on(self, host: str) -> dict[str, Log]:
         with self._lock:
-            return list(self._by_path.get(host, ()))
+            return dict(self._by_path.get(host, {}))
 
     def claim(self, log: Log, host: str) -> bool:
         """Make `host` the reader of a log that has none."""
@@ -55,11 +59,9 @@ class Ledger:
             if log.reader is not None:
                 return False
             log.reader = host
-            self._read_by.setdefault(host, []).append(log)
             return True
 
-    def release(self, host: str) -> None:
-        """Let any host that sees them take over the logs that `host` was reading."""
+    def release(self, log: Log) -> None:
+        """Let any host that sees the log take it over."""
         with self._lock:
-            for log in self._read_by.pop(host, ()):
-                log.reader = None
+            log.reader = None

@@ -4,15 +4,18 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runwatch.collectors.channel import Channel, Refused, Transport, Unreachable
+from runwatch.collectors.checkups import read_checkup
+from runwatch.collectors.conformity import checked
 from runwatch.collectors.following import Ledger
+from runwatch.collectors.holders import Holders
 from runwatch.collectors.last_logs import LastLogs, LogStore
 from runwatch.collectors.launch import launch
 from runwatch.collectors.link import Frame, Link, Lost
 from runwatch.collectors.polling import DevicePoller
-from runwatch.collectors.probe.frames import Garbled
+from runwatch.collectors.probe.frames import Garbled, Message
 from runwatch.collectors.stacks import StackAsker
 from runwatch.collectors.surveys import Surveyor
 from runwatch.collectors.vendors.registry import device_tools
@@ -21,6 +24,7 @@ from runwatch.model.readings import HostState, HostStatus, Reading
 
 _FIRST_RETRY_S = 1.0
 _LAST_RETRY_S = 30.0
+_BOOTING_S = 60.0
 _PATIENCE_S = 17.0  # a little over the 15 s after which the probe reports a tool as late
 
 
@@ -29,6 +33,7 @@ class HostPlan:
     name: str
     transport: Transport
     logs: tuple[str, ...] = ()  # globs that replace the discovered logs
+    settings: Message = field(default_factory=dict)  # for this host's probe alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,28 +52,33 @@ class HostWatch:
     def __init__(self, plan: HostPlan, shared: Shared) -> None:
         self._plan = plan
         self._shared = shared
-        self._surveyor = Surveyor(plan.name, shared.ledger, shared.emit, shared.previews)
+        self._surveyor = Surveyor(plan.name, shared.ledger, self._emit_checked, shared.previews)
         self._stacks = StackAsker(plan.name, shared.emit)
-        self._vitals = Vitals(plan.name, shared.emit)
+        self._vitals = Vitals(plan.name, self._emit_checked)
         self._last_logs = LastLogs(plan.name, None if plan.logs else shared.store)
+        self._holders = Holders()
         self._channel: Channel | None = None
         self._state: tuple[HostState, str | None] | None = None
         self._hostname: str | None = None
         self._settled = False
 
     def run(self) -> None:
-        retry_s = _FIRST_RETRY_S
+        retry_s, was_down = _FIRST_RETRY_S, False
         while not self._shared.stopping.is_set():
             started = time.monotonic()
             state, error = self._connect_and_watch()
             # A connection that breaks as soon as it is made must not be remade in a tight loop.
             if state == "stale" and time.monotonic() - started > 5 * _FIRST_RETRY_S:
                 retry_s = _FIRST_RETRY_S
-            self.set_state(state, error)
+            # A host that has been read stays stale, with its age, for as long as it is away.
+            self.set_state("stale" if state == "unreachable" and self._hostname else state, error)
             self._settle()
-            if state == "refused":
+            if state == "refused" and not was_down:
                 return
-            self._shared.stopping.wait(retry_s * random.uniform(0.5, 1))
+            # A node that is booting refuses logins for a while, so it gets one more try.
+            pause_s = _BOOTING_S if state == "refused" else retry_s * random.uniform(0.5, 1)
+            was_down = state == "unreachable" and self._hostname is not None
+            self._shared.stopping.wait(pause_s)
             retry_s = min(2 * retry_s, _LAST_RETRY_S)
 
     def close(self) -> None:
@@ -115,17 +125,25 @@ class HostWatch:
 
     def _watch(self, channel: Channel) -> None:
         plan, shared = self._plan, self._shared
+        known = shared.ledger.logs_on(plan.name)
         settings = {
             "interval_s": shared.interval_s,
             "patterns": [*plan.logs, *shared.extra_logs],
             "discover_logs": not plan.logs,
-            "known": shared.ledger.paths_on(plan.name),
+            "holders": self._holders.pids,
+            "known": list(known),
+            "marks": {path: log.marks for path, log in known.items()},
             "remembered": [] if shared.extra_logs else self._last_logs.recall(),
         }
-        link = Link(channel, settings)
+        link = Link(channel, settings | plan.settings)
+
+        def emit(reading: Reading) -> None:
+            self._holders.see(reading, link)
+            shared.emit(reading)
+
         try:
             self._listen(
-                link, DevicePoller(plan.name, device_tools(), link, shared.emit, shared.interval_s)
+                link, DevicePoller(plan.name, device_tools(), link, emit, shared.interval_s)
             )
         finally:
             link.close()
@@ -139,7 +157,8 @@ class HostWatch:
                 continue
             if self._surveyor.progress != progress:
                 progress, progressed_at_s = self._surveyor.progress, link.listened_s
-            if self._surveyor.has_caught_up and poller.has_reported and self._vitals.has_reported:
+            reported = poller.has_reported and self._vitals.has_reported
+            if reported and self._holders.are_surveyed and self._surveyor.has_caught_up:
                 self._settle()
             elif link.listened_s - progressed_at_s > _PATIENCE_S:
                 self._surveyor.give_up()
@@ -148,13 +167,16 @@ class HostWatch:
     def _handle(self, frame: Frame, link: Link, poller: DevicePoller) -> None:
         match frame.message["kind"]:
             case "hello":
-                self._hostname = frame.message["hostname"]
+                self._hostname = checked(frame.message["hostname"], str)
                 self._surveyor.boot_id = frame.message["boot_id"]
                 self.set_state("ok")
             case "survey":
                 self._stacks.connect(link)  # Only now does the probe know its ranks.
+                self._holders.hear(frame.message)
                 self._last_logs.see(frame.message)
                 self._surveyor.survey(frame, link)
+            case "checkup":
+                self._emit_checked(read_checkup(self._plan.name, frame))
             case "system":
                 self._vitals.system(frame)
             case "kernel":
@@ -165,8 +187,13 @@ class HostWatch:
                 self._surveyor.chunk(frame)
             case "unreadable":
                 self._surveyor.unreadable(frame)
+            case "stalled":
+                self._surveyor.stalled(frame)
             case "tool_output" | "tool_late" | "tool_failed" | "tool_missing":
                 poller.handle(frame)
+
+    def _emit_checked(self, reading: Reading) -> None:
+        self._shared.emit(checked(reading))
 
     def _settle(self) -> None:
         self._settled = True

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import queue
 import threading
 import time
 from collections.abc import Iterator
@@ -9,12 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from runwatch.collectors.channel import Channel
+from runwatch.collectors.conformity import checked
 from runwatch.collectors.launch import last_words
 from runwatch.collectors.probe.frames import Decoder, Message, encode
 
 HEARTBEAT_S = 2.0
 SILENCE_S = 12.0
 _MAX_CLOCK_DRIFT = 0.001
+_MAX_UNSENT = 256
+_LONGEST_FRAME_S = 60.0
+_WORK_SHARE = 0.2  # of a core: a host that needs more for long is made to wait
+_BURST_S = 5.0
+_FREE_S_A_BYTE = 1e-8  # for logs, which already wait for their parser
 
 
 class Lost(Exception):
@@ -32,25 +39,30 @@ class Link:
     def __init__(self, channel: Channel, settings: Message) -> None:
         # Only time spent listening counts against a host, not time for which we were held up.
         self.listened_s = 0.0
-        self._heard_at_s = 0.0
+        self._heard_at_s = self._framed_at_s = 0.0
+        self._rested_until = time.monotonic()
+        self._worked_s = time.thread_time()
         self._channel = channel
         self._decoder = Decoder()
         self._ids = itertools.count(1)
-        self._sending = threading.Lock()
+        self._unsent: queue.Queue[bytes] = queue.Queue(_MAX_UNSENT)
         self._closed = threading.Event()
         self._clock_offset = math.inf
         self._offset_taken = time.monotonic()
         self.send({"kind": "settings", **settings})
-        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._write, name="link", daemon=True).start()
 
     def new_id(self) -> int:
         return next(self._ids)
 
     def send(self, message: Message) -> None:
-        with self._sending, suppress(OSError):  # `receive` reports a closed channel.
-            self._channel.send(encode(message))
+        """Never waits, so a host that has stopped reading cannot hide that it is silent."""
+        with suppress(queue.Full):  # `receive` reports it
+            self._unsent.put_nowait(encode(message))
 
     def receive(self, timeout_s: float) -> Iterator[Frame]:
+        if self._unsent.full():
+            raise Lost("it has stopped listening")
         started = time.monotonic()
         received = self._channel.receive(timeout_s)
         self.listened_s += min(time.monotonic() - started, timeout_s)
@@ -61,15 +73,35 @@ class Link:
         if not received:
             raise Lost(f"the connection was lost{last_words(self._channel)}")
         self._heard_at_s = self.listened_s
+        if self.listened_s - self._framed_at_s > _LONGEST_FRAME_S:
+            raise Lost(f"no whole answer for {_LONGEST_FRAME_S:.0f} s")
         for message, data in self._decoder.feed(received):
-            yield Frame(message, data, time.time() - self._delay_s(message["clock"]))
+            self._framed_at_s = self.listened_s
+            yield Frame(
+                message, data, time.time() - self._delay_s(checked(message["clock"], float))
+            )
+            self._rest(_FREE_S_A_BYTE * len(data) if message["kind"] == "chunk" else 0)
 
     def close(self) -> None:
         self._closed.set()
 
-    def _beat(self) -> None:
-        while not self._closed.wait(HEARTBEAT_S):
-            self.send({"kind": "heartbeat"})
+    def _write(self) -> None:
+        with suppress(OSError):  # `receive` reports a closed channel.
+            while not self._closed.is_set():
+                try:
+                    frame = self._unsent.get(timeout=HEARTBEAT_S)
+                except queue.Empty:
+                    frame = encode({"kind": "heartbeat"})
+                self._channel.send(frame)
+
+    def _rest(self, free_s: float) -> None:
+        """Keep a flood from taking the interpreter away from the other hosts and the screen."""
+        now, before_s, self._worked_s = time.monotonic(), self._worked_s, time.thread_time()
+        earned_s = max(0, self._worked_s - before_s - free_s) / _WORK_SHARE
+        self._rested_until = max(self._rested_until, now) + earned_s
+        if (rest_s := self._rested_until - now - _BURST_S) > 0.1:
+            self._closed.wait(rest_s)
+            self.listened_s += rest_s
 
     def _delay_s(self, their_clock: float) -> float:
         """How much longer this frame took than the quickest, so that a backlog keeps its age."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from runwatch.collectors.conformity import checked
 from runwatch.collectors.link import Link
 from runwatch.collectors.probe.frames import Message
 from runwatch.collectors.probe.stacks import AT_ONCE, LIMIT_S
@@ -50,7 +51,8 @@ class StackAsker:
     def hear(self, message: Message) -> None:
         if question := self._open.get(message["id"]):
             frames = tuple(Frame(*frame) for frame in message["frames"])
-            question.stacks[message["pid"]] = Stack(message["pid"], frames, message["error"])
+            stack = checked(Stack(message["pid"], frames, message["error"]))
+            question.stacks[stack.pid] = stack
             if len(question.stacks) == len(question.pids):
                 del self._open[message["id"]]
                 question.closed.set()

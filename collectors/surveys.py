@@ -3,9 +3,13 @@
 import time
 from collections.abc import Callable
 
+from runwatch.collectors.conformity import checked
 from runwatch.collectors.following import Ledger, Log
 from runwatch.collectors.link import Frame, Link
-from runwatch.collectors.probe.frames import Message
+from runwatch.collectors.probe.frames import Garbled, Message
+from runwatch.collectors.probe.inventory import MAX_LOGS
+from runwatch.collectors.probe.rotation import original_of
+from runwatch.model.devices import Holder
 from runwatch.model.readings import (
     LogChunk,
     LogId,
@@ -18,6 +22,9 @@ from runwatch.model.system import Activity
 
 _NO_MATCH = "no log matches this on the host; check the path, and quote a pattern"
 _STUCK = "reading it has stalled; check that its file system responds"
+_UNDECIDED = "the search for it has not ended; check that its file system responds"
+_DEAD_MOUNT = "{} does not answer, so no log on it can be read; check its server and the network"
+_MAX_RANKS = 1024
 
 
 class Surveyor:
@@ -35,26 +42,32 @@ class Surveyor:
         self._previews = previews
         self._start_times: dict[tuple[str, int, int], float] = {}
         self._unmatched: set[str] = set()
+        self._undecided: set[str] = set()
+        self._archives: set[str] = set()  # rotated from a log that another host reads
         self._requested: dict[int, Log] = {}
-        self._owed: dict[int, int] | None = None  # the sizes in the first survey, by request
+        self._owed: dict[int, int] | None = None  # the logs' sizes when first seen, by request
 
     @property
     def has_caught_up(self) -> bool:
-        return self._owed == {}
+        return self._owed == {} and not self._undecided
 
     def give_up(self) -> None:
         for request in self._owed or ():
             self._emit(LogProblem(self._requested[request].id, time.time(), _STUCK))
+        for pattern in self._undecided:
+            self._emit(LogProblem(LogId(self._host, pattern), time.time(), _UNDECIDED))
         if self._owed is None:
             note = "looking for ranks and logs has stalled; check that the host's mounts respond"
             self._emit(ProcessReading(self._host, time.time(), (), (note,)))
 
     def disconnect(self) -> None:
-        self._ledger.release(self._host)
+        for log in self._requested.values():
+            self._ledger.release(log)
         self._requested, self._owed = {}, {}
 
     def survey(self, frame: Frame, link: Link) -> None:
         survey = frame.message
+        self._refuse_excess(survey)
         logs = {
             file["path"]: self._ledger.enter(self._host, file["path"], file["identity"])
             for file in survey["logs"]
@@ -66,12 +79,16 @@ class Surveyor:
         named = logs | {path: log for path, log in aliases.items() if log}
         ranks = tuple(self._rank(rank, named, frame.at) for rank in survey["ranks"])
         self.pids = tuple(rank.pid for rank in ranks)
-        self._emit(ProcessReading(self._host, frame.at, ranks, tuple(survey["notes"])))
+        # With a mount out of sight, the probe's reasons for finding no log would be guesses.
+        notes = [_DEAD_MOUNT.format(mount) for mount in survey["stalled"]] or survey["notes"]
+        holders = tuple(Holder(**holder) for holder in survey["holders"])
+        self._emit(ProcessReading(self._host, frame.at, ranks, tuple(notes), holders))
         for pattern in survey["unmatched"]:
             if pattern not in self._unmatched:
                 self._unmatched.add(pattern)
                 self._emit(LogProblem(LogId(self._host, pattern), frame.at, _NO_MATCH))
-        self._request(survey["logs"], logs, link)
+        self._request(self._without_archives(survey["logs"], logs, ranks), logs, link)
+        self._undecided = set(survey["undecided"])
 
     def chunk(self, frame: Frame) -> None:
         message = frame.message
@@ -89,7 +106,7 @@ class Surveyor:
         self._emit(chunk)
         if chunk.preview:
             return
-        log.mark = message["mark"]
+        log.advance(checked(message["mark"], list[int]))
         if self._owed and message["id"] in self._owed:
             self.progress += 1
             if chunk.reaches_end or chunk.offset + len(chunk.data) >= self._owed[message["id"]]:
@@ -101,29 +118,56 @@ class Surveyor:
         if self._owed:
             self._owed.pop(request, None)
 
+    def stalled(self, frame: Frame) -> None:
+        request, cause = frame.message["id"], frame.message["problem"]
+        log = self._requested.pop(request)
+        self._ledger.release(log)
+        self._emit(LogProblem(log.id, frame.at, f"{cause}; check its server and the network"))
+        if self._owed:
+            self._owed.pop(request, None)
+
+    def _refuse_excess(self, survey: Message) -> None:
+        paths = {*self._ledger.logs_on(self._host), *(file["path"] for file in survey["logs"])}
+        paths.update(self._unmatched, survey["unmatched"])
+        if len(paths) > 2 * MAX_LOGS or len(survey["ranks"]) > _MAX_RANKS:
+            raise Garbled("it lists more logs or ranks than a host can have")
+
+    def _without_archives(
+        self, files: list[Message], logs: dict[str, Log], ranks: tuple[RankProcess, ...]
+    ) -> list[Message]:
+        """Only a log's reader can tell whether a file named like its archive is one."""
+        written = {id for rank in ranks for id in (*rank.own_logs, *rank.shared_logs)}
+        for path, log in logs.items():
+            original = logs.get(original_of(path) or "")
+            if original and original.reader not in (None, self._host) and log.id not in written:
+                self._archives.add(path)
+        return [file for file in files if file["path"] not in self._archives]
+
     def _request(self, files: list[Message], logs: dict[str, Log], link: Link) -> None:
         wanted, sizes = [], {}
         for file in files:
             log = logs[file["path"]]
             # A host that has lost sight of a shared file leaves it to those that see it.
-            if (file["identity"] or not log.mark) and self._ledger.claim(log, self._host):
+            if (file["identity"] or not log.marks) and self._ledger.claim(log, self._host):
                 request = link.new_id()
                 self._requested[request] = log
                 wanted.append(
                     {
                         "id": request,
                         "path": file["path"],
-                        "mark": log.mark,
+                        "marks": log.marks,
                         "preview": self._previews,
                     }
                 )
-                if not log.mark:
+                if not log.marks:
                     sizes[request] = file["size"]
         if wanted:
             link.send({"kind": "follow", "logs": wanted})
         if self._owed is None:
             self._owed = sizes
             self.progress += 1
+        else:  # A slow search, or a rank that only holds a device, shows in a later survey.
+            self._owed.update(sizes)
 
     def _rank(self, rank: Message, logs: dict[str, Log], at: float) -> RankProcess:
         launch = (self.boot_id, rank["launcher_pid"], rank["launcher_started"])
@@ -144,11 +188,13 @@ class Surveyor:
             world_size=rank["world_size"],
             rendezvous=rank["rendezvous"],
             command=rank["command"],
+            presumed=rank["presumed"],
             stopped=rank["stopped"],
             started_at=self._start_times.setdefault(start, at - rank["age_s"]),
             buffered=rank["buffered"] and not any(path in logs for path in rank["direct_logs"]),
             activity=rank["activity"] and Activity(**rank["activity"]),
             container_pid=rank["container_pid"],
+            seen_from_container=rank["seen_from_container"],
             visible_devices=rank["visible_devices"],
             own_logs=tuple(log.id for log in own if log not in shared),
             shared_logs=tuple(log.id for log in shared),

@@ -3,30 +3,56 @@
 import queue
 import re
 import time
+from collections import deque
 from contextlib import suppress
-from typing import Callable, Dict, List
+from typing import Callable, Dict, List, Optional
 
 from .frames import Message, Send
 from .metricnames import named_like_metrics
+from .panes import pane_at
+from .panetail import PaneTail
+from .patience import Stuck, patiently
 from .procfs import read_link
 from .tail import Mark, Piece, Tail, explain
 
 _DESCRIPTOR = re.compile(r"/proc/\d+/fd/")
 
 
+class _Log:
+    def __init__(self, path: str, tail: Tail, wants_preview: bool) -> None:
+        self.path = path
+        self.tail = tail
+        self.problem: Optional[str] = None
+        self.unsent: "deque[Piece]" = deque()  # a slow read ends after we have stopped waiting
+        self._wants_preview = wants_preview
+
+    def read(self) -> None:
+        if self.unsent:
+            return
+        if self.tail.path.startswith("/proc/") and not named_like_metrics(self.tail.path):
+            self.tail.hold()
+        preview = self.tail.preview() if self._wants_preview else None
+        self._wants_preview = False
+        piece = preview or self.tail.read()
+        if piece:
+            self.unsent.append(piece)
+
+
 class Follower:
-    def __init__(self, send: Send, source_of: Callable[[str], str], interval_s: float) -> None:
+    def __init__(self, send: Send, source_of: Callable[[str], str], settings: Message) -> None:
         self.requests: "queue.Queue[Message]" = queue.Queue()
         self._send = send
         self._source_of = source_of
-        self._interval_s = interval_s
-        self._tails: Dict[int, Tail] = {}  # by the id of the request, as are the next two
-        self._paths: Dict[int, str] = {}
-        self._problems: Dict[int, str] = {}
+        self._interval_s = settings["interval_s"]
+        self._logs: Dict[int, _Log] = {}  # by the id of the request
+        self._tails = {  # by path, with those that earlier connections read
+            path: Tail(path, [Mark(*mark) for mark in marks])
+            for path, marks in settings.get("marks", {}).items()
+        }
 
     def run(self) -> None:
         while True:
-            behind = list(self._tails)
+            behind = list(self._logs)
             due = time.monotonic() + self._interval_s
             # Logs that are behind go round by themselves, until it is time to look at all again.
             while True:
@@ -36,6 +62,7 @@ class Follower:
                     break
 
     def has_read(self, path: str) -> bool:
+        """Whether this is another log, under the name that rotation gave it."""
         return any(tail.has_read(path) for tail in list(self._tails.values()))
 
     def _accept(self, timeout_s: float) -> List[int]:
@@ -43,12 +70,11 @@ class Follower:
         with suppress(queue.Empty):
             wanted = self.requests.get(timeout=max(0, timeout_s))["logs"]
         for log in wanted:
-            number, path = log["id"], log["path"]
-            tail = Tail(self._locate(path), Mark(*log["mark"]) if log["mark"] else None)
-            self._paths[number], self._tails[number] = path, tail
-            preview = tail.preview() if log["preview"] else None
-            if preview:
-                self._send_piece(number, preview)
+            path, marks = log["path"], [Mark(*mark) for mark in log["marks"]]
+            pane = pane_at(self._source_of(path))
+            tail = PaneTail(pane, marks) if pane else Tail(path, marks, self.has_read)
+            self._tails[path] = tail
+            self._logs[log["id"]] = _Log(path, tail, log["preview"])
         return [log["id"] for log in wanted]
 
     def _locate(self, path: str) -> str:
@@ -59,25 +85,23 @@ class Follower:
 
     def _step(self, number: int) -> bool:
         """Send one piece. True if more may be waiting."""
-        tail = self._tails[number]
-        tail.path = self._locate(self._paths[number])
-        if tail.path.startswith("/proc/") and not named_like_metrics(tail.path):
-            tail.hold()
+        log = self._logs[number]
+        log.tail.path = self._locate(log.path)
         try:
-            piece = tail.read()
+            patiently(log.tail.path, log.read)
+        except Stuck as stuck:
+            if stuck.has_stalled:  # The client asks again, here or on a host that can read it.
+                del self._logs[number]
+                self._send({"kind": "stalled", "id": number, "problem": stuck.strerror}, b"")
+            return False
         except OSError as error:
-            problem = explain(error)
-            if self._problems.get(number) != problem:
-                self._problems[number] = problem
-                self._send({"kind": "unreadable", "id": number, "problem": problem}, b"")
+            if log.problem != explain(error):
+                log.problem = explain(error)
+                self._send({"kind": "unreadable", "id": number, "problem": log.problem}, b"")
             return False
-        if piece is None:
+        if not log.unsent:
             return False
-        self._problems.pop(number, None)
-        self._send_piece(number, piece)
-        return piece.offset + len(piece.data) < piece.size
-
-    def _send_piece(self, number: int, piece: Piece) -> None:
+        log.problem, piece = None, log.unsent.popleft()
         message = {
             "kind": "chunk",
             "id": number,
@@ -86,6 +110,7 @@ class Follower:
             "size": piece.size,
             "age_s": time.time() - piece.modified_at,
             "preview": piece.preview,
-            "mark": self._tails[number].mark,
+            "mark": log.tail.mark,
         }
         self._send(message, piece.data)
+        return piece.preview or piece.offset + len(piece.data) < piece.size

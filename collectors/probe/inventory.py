@@ -4,12 +4,15 @@ import glob
 import os
 import socket
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List, Optional, Tuple
 
 from .frames import Message
 from .lognames import named_like_log
 from .metricnames import holds_metrics, named_like_metrics, newest_states
+from .panes import pane_at
+from .patience import Call, Stuck, patiently
 from .procfs import read_text
 
 MAX_LOGS = 2048
@@ -44,6 +47,7 @@ class Inventory:
         self.sources: Dict[str, str] = {}  # where to open each log, by its path
         self._patterns = patterns
         self._already_read = already_read
+        self._searches: Dict[str, Call[List[str]]] = {}  # by pattern, while they last
         self._boot_id = boot_id()
         self._file_systems: Dict[int, str] = {}
 
@@ -56,32 +60,50 @@ class Inventory:
         """Add the logs of a job that has ended, and return the paths of those that are gone."""
         gone = []
         for path in paths:
-            found = [path]
-            if path.endswith(_ANY_CHECKPOINT):
-                folder = glob.escape(path[: -len(_ANY_CHECKPOINT)])
-                found = newest_states(glob.glob(folder + _ANY_CHECKPOINT))
-            if found and os.path.isfile(found[-1]):
-                self.add({path: found[-1]})
+            try:
+                source = patiently(path, partial(_remains_of, path))
+            except Stuck:
+                source = path
+            if source:
+                self.add({path: source})
             else:
                 gone.append(path)
         return gone
 
-    def expand_patterns(self) -> List[str]:
-        """Add the files that match, and return the patterns that match none."""
-        unmatched = []
+    def expand_patterns(self) -> Tuple[List[str], List[str]]:
+        """Add the files that match. Returns the patterns that match none, and those undecided."""
+        unmatched, undecided = [], []
         for pattern in self._patterns:
-            paths = _matches(pattern)
-            new = [path for path in paths if path not in self.sources]
-            self.add({path: path for path in new if not self._already_read(path)})
+            if pattern not in self._searches:
+                self._searches[pattern] = Call(pattern, partial(_matches, pattern))
+        for pattern, search in list(self._searches.items()):
+            try:
+                search.wait()
+                del self._searches[pattern]
+                paths = search.result()
+            except Stuck:
+                undecided.append(pattern)
+                continue
+            self.add({path: path for path in paths if self._is_new(path)})
             if not paths:
                 unmatched.append(pattern)
-        return unmatched
+        return unmatched, undecided
+
+    def _is_new(self, path: str) -> bool:
+        with suppress(Stuck):
+            return path not in self.sources and not patiently(
+                path, partial(self._already_read, path)
+            )
+        return False
 
     def describe(self, path: str, source: str) -> Message:
+        if pane_at(source):
+            name = " ".join([self._boot_id, socket.gethostname(), path])
+            return {"path": path, "identity": name, "size": 0, "lasting": False}
         identity: Optional[str] = None
         size = 0
         with suppress(OSError):
-            status = os.stat(source)
+            status = patiently(source, lambda: os.stat(source))  # never a remembered one
             # The name is part of it because a deleted file's inode is soon used again.
             name = os.path.basename(os.path.realpath(path))
             identity = "{} {} {}".format(self._file_system(status.st_dev), status.st_ino, name)
@@ -106,9 +128,19 @@ def network_share(mountinfo: str, device: int) -> Optional[str]:
     return None
 
 
+def _remains_of(path: str) -> Optional[str]:
+    found = [path]
+    if path.endswith(_ANY_CHECKPOINT):
+        folder = glob.escape(path[: -len(_ANY_CHECKPOINT)])
+        found = newest_states(glob.glob(folder + _ANY_CHECKPOINT))
+    return found[-1] if found and os.path.isfile(found[-1]) else None
+
+
 def _matches(pattern: str) -> List[str]:
+    """Raises Stuck where no match would be a false answer."""
     pattern = os.path.abspath(os.path.expanduser(pattern))
-    found = [pattern] if os.path.exists(pattern) else glob.iglob(pattern, recursive=True)
+    is_path = patiently(pattern, lambda: os.path.exists(pattern))
+    found = [pattern] if is_path else glob.iglob(pattern, recursive=True)
     paths = []
     for path in sorted(islice(found, MAX_LOGS)):
         if os.path.isdir(path):

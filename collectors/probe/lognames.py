@@ -3,7 +3,7 @@
 import os
 import re
 
-from .tail import open_regular
+from .patience import start_of
 
 _LOG = re.compile(
     r"""
@@ -27,8 +27,7 @@ def named_like_log(path: str) -> bool:
 def holds_text(path: str) -> bool:
     """True for an unreadable file too, so that following it reports why."""
     try:
-        with open_regular(path) as file:
-            start = file.read(512)
+        start = start_of(path, 512)
     except OSError:
         return True
     # A network file system leaves long runs of NUL in a log; binary data has scattered ones.

@@ -8,14 +8,16 @@ import sys
 import threading
 import time
 import traceback
-from typing import Callable, Dict, Iterator, Set
+from typing import Callable, Dict, Iterator, List, Set
 
+from .checkup import checkup
 from .disks import DiskMeter, Folder, written_folders
 from .follower import Follower
 from .frames import Decoder, Message, encode
 from .inventory import Inventory, boot_id
 from .jobs import JobFinder
 from .kernel import KernelLog
+from .patience import make_stat_patient, stalled_mounts
 from .procfs import ProcessTable
 from .stacks import StackTaker
 from .system import SystemMeter
@@ -36,9 +38,11 @@ class Probe:
         self._calls = Calls()
         self._tools = ToolRunner(self._send, self._table, self._calls)
         self._stacks = StackTaker(self._send, self._calls)
-        self._follower = Follower(self._send, self._source_of, settings["interval_s"])
+        self._follower = Follower(self._send, self._source_of, settings)
         self._folders: Dict[Folder, Set[int]] = {}
         self._surveyed = threading.Event()
+        self._listed: List[int] = settings.get("holders", [])
+        self._listed_changed = threading.Event()
         self._inventory = Inventory(settings["patterns"], self._follower.has_read)
         self._inventory.add({path: path for path in settings["known"]})
 
@@ -47,11 +51,20 @@ class Probe:
             self._send(
                 {"kind": "hello", "hostname": socket.gethostname(), "boot_id": boot_id()}, b""
             )
-            for work in (self._beat, self._survey, self._measure, self._follower.run):
+            for work in (
+                self._beat,
+                self._check_up,
+                self._survey,
+                self._measure,
+                self._follower.run,
+            ):
                 self._spawn(work)
             for request in requests:
                 if request["kind"] == "follow":
                     self._follower.requests.put(request)
+                elif request["kind"] == "holders":
+                    self._listed = request["pids"]
+                    self._listed_changed.set()
                 elif request["kind"] == "run":
                     self._spawn(self._tools.run, request)
                 elif request["kind"] == "stacks":
@@ -85,29 +98,41 @@ class Probe:
             time.sleep(HEARTBEAT_S)
             self._send({"kind": "heartbeat"}, b"")
 
+    def _check_up(self) -> None:
+        self._send(checkup(), b"")
+        self._surveyed.wait()
+        self._send(checkup(list(self._stacks.ranks.values())), b"")
+
     def _survey(self) -> None:
         discovers = self._settings["discover_logs"]
-        finder = JobFinder(bool(self._settings["patterns"]), finds_metrics=discovers)
+        elsewhere = {os.path.realpath(path) for path in self._settings.get("read_elsewhere", [])}
+        named = bool(self._settings["patterns"] or elsewhere)
+        finder = JobFinder(named, discovers, slurm_job=self._settings.get("slurm_job", ""))
         inventory = self._inventory
         remembered = self._settings.get("remembered", [])
         while True:
+            self._listed_changed.clear()
+            listed = self._listed
             processes = self._table.scan()
-            jobs = finder.find(processes)
+            jobs = finder.find(processes, listed)
             ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
             self._stacks.ranks = ranks
             self._folders = written_folders(
                 [(ranks[r["pid"]], r["own_logs"] + r["shared_logs"]) for r in jobs.ranks]
             )
             self._surveyed.set()
-            gone = [] if ranks else inventory.recall(remembered)
+            is_busy = any(not rank["presumed"] for rank in jobs.ranks)
+            gone = [] if is_busy else inventory.recall(remembered)
             remembered = []
             if discovers:
-                inventory.add(jobs.sources)
-            unmatched = inventory.expand_patterns()
+                inventory.add({p: s for p, s in jobs.sources.items() if p not in elsewhere})
+            unmatched, undecided = inventory.expand_patterns()
             survey = {
                 "kind": "survey",
                 "ranks": jobs.ranks,
                 "notes": jobs.notes,
+                "listed": listed,
+                "holders": jobs.holders,
                 "logs": [inventory.describe(*each) for each in inventory.sources.items()],
                 "unfollowed": [
                     inventory.describe(path, source)
@@ -115,10 +140,12 @@ class Probe:
                     if path not in inventory.sources
                 ],
                 "unmatched": unmatched,
+                "undecided": undecided,
+                "stalled": stalled_mounts(),
                 "gone": gone,
             }
             self._send(survey, b"")
-            time.sleep(self._settings["interval_s"])
+            self._listed_changed.wait(self._settings["interval_s"])
 
     def _measure(self) -> None:
         interval_s = self._settings["interval_s"]
@@ -149,6 +176,7 @@ def _requests() -> Iterator[Message]:
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
+    make_stat_patient()
     try:
         requests = _requests()
         Probe(next(requests)).serve(requests)

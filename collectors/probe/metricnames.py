@@ -6,7 +6,7 @@ import zlib
 from contextlib import suppress
 from typing import Dict, Iterable, List, Tuple
 
-from .tail import open_regular
+from .patience import start_of
 
 CHECKPOINT_STATE = re.compile(r"(.*)checkpoint-(\d+)/trainer_state\.json$")
 _START_BYTES = 16384
@@ -31,8 +31,8 @@ def named_like_metrics(path: str) -> bool:
 def holds_metrics(path: str) -> bool:
     """Whether a file with such a name has steps and training figures. Empty, it has none yet."""
     name = os.path.basename(path).lower()
-    with suppress(OSError, zlib.error), open_regular(path) as file:
-        start = file.read(_START_BYTES)
+    with suppress(OSError, zlib.error):
+        start = start_of(path, _START_BYTES)
         if start.startswith(b"\x1f\x8b"):
             start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _START_BYTES)
         if "tfevents" in name:

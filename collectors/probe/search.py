@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Iterator, List, NamedTuple, Pattern, Sequence, Set
 
 from .metricnames import named_like_metrics
+from .patience import patiently
 from .procfs import Process, read_link
 
 MAX_DEPTH = 5
@@ -70,8 +71,8 @@ def fresh_files(folders: Folders, since: float) -> Iterator[Found]:
             if folder in seen:
                 continue
             seen.add(folder)
-            with suppress(OSError), os.scandir(folders.root + folder) as listing:
-                entries = list(islice(listing, min(budget, MAX_FOLDER_ENTRIES)))
+            with suppress(OSError):
+                entries = _entries(folders.root + folder, min(budget, MAX_FOLDER_ENTRIES))
                 budget -= len(entries)
                 for entry in entries:
                     path = os.path.join(folder, entry.name)
@@ -80,6 +81,14 @@ def fresh_files(folders: Folders, since: float) -> Iterator[Found]:
                             waiting.append((path, depth + 1))
                     elif named_like_metrics(path) and time.monotonic() < deadline:
                         yield from _if_fresh(path, entry.path, since)
+
+
+def _entries(folder: str, most: int) -> "List[os.DirEntry[str]]":
+    def scan() -> "List[os.DirEntry[str]]":
+        with os.scandir(folder) as listing:
+            return list(islice(listing, most))
+
+    return patiently(folder, scan)
 
 
 def _if_fresh(path: str, source: str, since: float) -> Iterator[Found]:

@@ -5,11 +5,14 @@ import os
 import stat
 import zlib
 from contextlib import suppress
-from typing import BinaryIO, List, NamedTuple, Optional
+from typing import BinaryIO, Callable, List, NamedTuple, Optional, Sequence
+
+from .rotation import original_of, rotated_names, unpacked
 
 CHUNK_BYTES = 1 << 20
 PREVIEW_BYTES = 256 << 10
 PREVIEW_FROM_BYTES = 2 << 20
+MARKS_KEPT = 16
 _CHECKED_BYTES = 1024
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -53,10 +56,18 @@ def explain(error: OSError) -> str:
 class Tail:
     """The file is open only during a call, since an open file pins disk space."""
 
-    def __init__(self, path: str, mark: Optional[Mark] = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        marks: Sequence[Mark] = (),
+        already_read: Callable[[str], bool] = lambda path: False,
+    ) -> None:
+        """`marks` has one for each generation so far. `already_read` speaks for the other logs."""
         self.path = path
-        self.mark = mark
-        self._finished: List[Mark] = []
+        self.mark = marks[-1] if marks else None
+        self._finished = list(marks[:-1])
+        self._already_read = already_read
+        self._is_announced = False
         self._moved_to: Optional[List[str]] = None
         self._held: Optional[BinaryIO] = None
 
@@ -81,10 +92,13 @@ class Tail:
                 raise
             return self._drain(self.mark)
         with file:
+            was_announced, self._is_announced = self._is_announced, True
             if not self.mark:
                 return self._advance(file, 0, 0)
             if _continues(file, self.mark):
                 self._moved_to = None
+                if not was_announced:  # Even a piece without data says that it can be read again.
+                    return self._advance(file, self.mark.generation, self.mark.offset)
                 return self._more(file, self.mark)
             return self._drain(self.mark) or self._start_over(file, self.mark)
 
@@ -96,11 +110,15 @@ class Tail:
 
     def has_read(self, path: str) -> bool:
         """Whether `path` is this log under the name that rotation gave it."""
-        marks = [*self._finished, self.mark] if self.mark else []
+        if not self.mark or path == self.path:
+            return False
+        is_renamed = original_of(path) == self.path
+        if is_renamed and path.endswith(".gz"):
+            return True  # By name alone, since it may still be half written.
         with suppress(OSError):
             inode = os.stat(path).st_ino
-            for mark in marks:
-                if mark.offset and (mark.inode == inode or path == self.path + ".1"):
+            for mark in [*self._finished, self.mark]:
+                if mark.offset and (mark.inode == inode or is_renamed):
                     with open_regular(path) as file:
                         if _continues(file, mark):
                             return True
@@ -123,12 +141,14 @@ class Tail:
         status = os.fstat(file.fileno())
         if status.st_ino != mark.inode and not status.st_size:
             return None  # Until the new file is used, the writer may still be on the old one.
-        self._finished = [*self._finished[-15:], mark]
+        if self._already_read(self.path):
+            return None  # Rotation has moved a newer log onto this name.
+        self._finished = [*self._finished, mark][-MARKS_KEPT:]
         self._moved_to = None
         return self._advance(file, mark.generation + 1, 0)
 
     def _drain(self, mark: Mark) -> Optional[Piece]:
-        """What the old file gained before it was moved, copied away or deleted."""
+        """What the old file gained before it was moved, copied away, compressed or deleted."""
         if self._held:
             piece = self._more(self._held, mark) if _continues(self._held, mark) else None
             if piece:
@@ -136,19 +156,27 @@ class Tail:
             self._held.close()
             self._held = None
         if self._moved_to is None:
-            self._moved_to = _rotated_names(self.path, mark.inode)
-        for path in self._moved_to:
+            self._moved_to = rotated_names(self.path, mark.inode)
+        for path in self._moved_to[:]:
             with suppress(OSError), open_regular(path) as file:
                 if mark.offset and _continues(file, mark):
                     return self._more(file, mark)
+                if mark.offset and path.endswith(".gz"):
+                    piece = self._more_unpacked(file, mark)
+                    if piece:
+                        return piece
+                    self._moved_to.remove(path)
         return None
 
-
-def _rotated_names(path: str, inode: int) -> List[str]:
-    names: List[str] = []
-    with suppress(OSError), os.scandir(os.path.dirname(path) or ".") as entries:
-        names = [entry.path for entry in entries if entry.inode() == inode]
-    return [*names, path + ".1"]
+    def _more_unpacked(self, file: BinaryIO, mark: Mark) -> Optional[Piece]:
+        content = unpacked(file, mark.offset + CHUNK_BYTES + 1)
+        data = content[mark.offset :][:CHUNK_BYTES]
+        if not data or _digest(content, mark.offset) != mark.checksum:
+            return None
+        end = mark.offset + len(data)
+        self.mark = mark._replace(offset=end, checksum=_digest(content, end))
+        modified_at = os.fstat(file.fileno()).st_mtime
+        return Piece(mark.generation, mark.offset, data, len(content), modified_at)
 
 
 def _read(file: BinaryIO, offset: int, size: int) -> bytes:
@@ -158,6 +186,12 @@ def _read(file: BinaryIO, offset: int, size: int) -> bytes:
 def _checksum(file: BinaryIO, end: int) -> int:
     size = min(end, _CHECKED_BYTES)
     return zlib.crc32(_read(file, 0, size) + _read(file, end - size, size))
+
+
+def _digest(content: bytes, end: int) -> int:
+    """`_checksum`, of a file that is in memory."""
+    size = min(end, _CHECKED_BYTES)
+    return zlib.crc32(content[:size] + content[end - size : end])
 
 
 def _continues(file: BinaryIO, mark: Mark) -> bool:

@@ -11,7 +11,7 @@ from runwatch.model.stacks import Frame, Stack
 from runwatch.model.text import plain
 from runwatch.runs.history import History
 from runwatch.runs.motion import Motion
-from runwatch.runs.placement import counterpart, place
+from runwatch.runs.placement import counterpart, lists_same_ids, place
 
 _Launcher = tuple[str, int, float]  # its host, its process id and when it started
 _VITALS_KEPT = 128  # points; three such histories for each of 8,192 ranks take 50 MB
@@ -39,10 +39,10 @@ class Member:
     stack: Stack | None = None
     stack_at: float = 0.0
 
-    def measure(self, reading: DeviceReading) -> None:
+    def measure(self, reading: DeviceReading, same_ids: bool) -> None:
         if reading.at == self.device_read_at or not reading.devices:
             return
-        device, used = place(self.process, reading.devices)
+        device, used = place(self.process, reading.devices, same_ids)
         self.most_devices = max(self.most_devices, len(reading.devices))
         if self.device and (device is None or len(reading.devices) < self.most_devices):
             # A rank does not move when a device fails. If its own is gone, its last reading ages.
@@ -78,7 +78,18 @@ class Job:
     def alive(self) -> bool:
         return any(member.gone_at is None for member in self.members.values())
 
+    @property
+    def presumed(self) -> bool:
+        return all(member.process.presumed for member in self.members.values())
+
     def admit(self, host: str, process: RankProcess, at: float) -> Member:
+        # What looked like a lone process may turn out to have a number, or to be a launcher.
+        if process.rank is not None:
+            self.members.pop((host, process.pid), None)
+        starter = self.members.get((host, process.launcher_pid))
+        if starter and starter.gone_at == at:
+            del self.members[host, process.launcher_pid]
+        self.meeting_point = (self.meeting_point[0], self.world_size or process.world_size)
         key = (host, process.pid) if process.rank is None else process.rank
         member = self.members[key] = self.members.get(key) or Member(host, process)
         if member.process.pid != process.pid:
@@ -107,9 +118,10 @@ class Jobs:
         for process in reading.ranks:
             launcher = (reading.host, process.launcher_pid, process.launched_at)
             launches[launcher, process.rendezvous].append(process)
-        pids = {process.pid for process in reading.ranks}
+        # A reboot hands out the same process ids again.
+        present = {(process.pid, process.started_at) for process in reading.ranks}
         for member in self._living.get(reading.host, ()):
-            if member.process.pid not in pids:
+            if (member.process.pid, member.process.started_at) not in present:
                 member.gone_at = reading.at
         living = self._living[reading.host] = []
         for (launcher, _), processes in launches.items():
@@ -120,8 +132,10 @@ class Jobs:
 
     def see_devices(self, reading: DeviceReading) -> None:
         self._devices[reading.host] = reading
-        for member in self._living.get(reading.host, ()):
-            member.measure(reading)
+        members = self._living.get(reading.host, ())
+        same_ids = lists_same_ids([member.process for member in members], reading.devices)
+        for member in members:
+            member.measure(reading, same_ids)
 
     def see_stacks(self, reading: StackReading) -> None:
         stacks = {stack.pid: stack for stack in reading.stacks}

@@ -1,0 +1,128 @@
+"""Touch network mounts from threads that can be left behind: at most one for each mount."""
+
+import errno
+import os
+import threading
+import time
+from typing import Any, Callable, Dict, Generic, List, Optional, TypeVar
+
+from .mounts import Mount, mount_of
+from .tail import open_regular
+
+PATIENCE_S = 1.0
+STALLED_S = 5.0  # until then a mount is only slow, and nobody is told
+MAX_CALLS = 32
+_MAX_REMEMBERED = 16384
+
+T = TypeVar("T")
+
+
+class Stuck(OSError):
+    def __init__(self, what: str, seconds: float) -> None:
+        super().__init__(errno.ETIMEDOUT, "{} does not answer".format(what))
+        self.has_stalled = seconds >= STALLED_S
+
+
+class Call(Generic[T], threading.Thread):
+    """Work that its caller waits for only briefly, and may come back to."""
+
+    def __init__(self, what: str, work: Callable[[], T], mount: Optional[Mount] = None) -> None:
+        threading.Thread.__init__(self, daemon=True)
+        self.what = what
+        self.mount = mount
+        self._work = work
+        self._began = time.monotonic()
+        self._error: Optional[Exception] = None
+        self.start()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def run(self) -> None:
+        try:
+            self._value = self._work()
+        except Exception as error:
+            self._error = error
+
+    def wait(self) -> None:
+        self.join(max(0, PATIENCE_S - self.seconds))
+        if self.is_alive():
+            raise Stuck(self.what, self.seconds)
+
+    def result(self) -> T:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+
+_calls: Dict[str, "Call[Any]"] = {}  # the latest on each device
+_starting = threading.Lock()
+
+
+def patiently(path: str, work: Callable[[], T]) -> T:
+    """Do work that touches `path`. If this raises Stuck, the work may yet be done later."""
+    if getattr(threading.current_thread(), "mount", None):
+        return work()
+    return _on(mount_of(path, _read_link), work)
+
+
+def start_of(path: str, size: int) -> bytes:
+    def read() -> bytes:
+        with open_regular(path) as file:
+            return file.read(size)
+
+    return patiently(path, read)
+
+
+def stalled_mounts() -> List[str]:
+    calls = list(_calls.values())
+    return sorted(call.what for call in calls if call.is_alive() and call.seconds >= STALLED_S)
+
+
+def make_stat_patient() -> None:
+    """For the whole process, because `glob`, `which` and all of `os.path` are built on it.
+
+    A file on a stuck mount keeps its last status, so that a rank keeps its log.
+    """
+    stat, lstat = os.stat, os.lstat
+    last: Dict[str, os.stat_result] = {}
+
+    def patient_stat(path: str) -> os.stat_result:
+        if len(last) > _MAX_REMEMBERED:
+            last.clear()
+        try:
+            status = last[path] = patiently(path, lambda: stat(path))
+        except Stuck:
+            if path not in last:
+                raise
+            return last[path]
+        return status
+
+    def patient_lstat(path: str) -> os.stat_result:
+        return patiently(path, lambda: lstat(path))
+
+    vars(os).update(stat=patient_stat, lstat=patient_lstat)
+
+
+def _read_link(mount: Mount, path: str) -> str:
+    return _on(mount, lambda: os.readlink(path))
+
+
+def _on(mount: Mount, work: Callable[[], T]) -> T:
+    if mount.is_local:
+        return work()
+    what = "the mount {}".format(mount.point)
+    while True:
+        with _starting:
+            for device in [device for device, call in _calls.items() if not call.is_alive()]:
+                del _calls[device]
+            earlier = _calls.get(mount.device)
+            if not earlier:
+                if len(_calls) >= MAX_CALLS:
+                    raise Stuck(what, 0)
+                ours = _calls[mount.device] = Call(what, work, mount)
+                break
+        earlier.wait()
+    return ours.result()
