@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
+from runwatch.collectors.prompts import terminal
 from runwatch.console import Exit
 from runwatch.model.problem import Problem
 from runwatch.options import Options
@@ -18,6 +19,7 @@ def run_screen(options: Options) -> Exit:
         watch.start()  # hosts connect while Textual loads
         from runwatch.tui.app import RunwatchApp
 
+        terminal.close()
         app = RunwatchApp(watch)
         app.run()
     return Exit(app.return_code or 0)
@@ -30,4 +32,8 @@ def _take_back_keyboard(options: Options) -> Options:
         os.dup2(os.open("/dev/tty", os.O_RDWR), 0)
     except OSError:
         raise Problem("there is no terminal to read keys from; add --once") from None
-    return replace(options, targets=tuple(piped if t == "-" else t for t in options.targets))
+    return replace(
+        options,
+        targets=tuple(piped if t == "-" else t for t in options.targets),
+        hostfiles=tuple(piped if f == "-" else f for f in options.hostfiles),
+    )

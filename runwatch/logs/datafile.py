@@ -24,6 +24,13 @@ _KINDS: Mapping[type, str] = {
 }
 
 
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:  # Text pasted from a web page has no-break spaces.
+        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
+
+
 class Section:
     """One table of a file."""
 
@@ -35,7 +42,7 @@ class Section:
     @classmethod
     def read(cls, path: Path) -> "Section":
         try:
-            return cls(tomllib.loads(path.read_text("utf-8-sig")), str(path))
+            return cls(_parsed(path.read_text("utf-8-sig")), str(path))
         except OSError as error:
             raise Problem(f"{path}: {error.strerror}; check its permissions") from None
         except UnicodeDecodeError:

@@ -89,7 +89,7 @@ def test_a_file_without_hosts_does_not_watch_this_machine(text):
 
 
 def test_arguments_groups_and_files_add_up(tmp_path):
-    configure('[groups]\nold = ["n[1-2]"]\n')
+    configure('[groups]\nold\u00a0= ["n[1-2]"]\n')
     (tmp_path / "hosts").write_text("n2 slots=8\nslots=8\nn3 slots=8\n")
     done = runwatch("@old", "n0", "--hostfile", "hosts", *NOWHERE, cwd=tmp_path)
     assert re.findall(r"no such node: (\w+)", done.stderr) == ["n1", "n2", "n0", "n3"]
