@@ -43,10 +43,10 @@ class Cluster:
             self._read(reading)
         elif isinstance(reading, LogProblem):
             self.unreadable[reading.log] = reading.message
-        elif isinstance(reading, JobReading):
-            self._see_job(reading)
             if log := self.logs.get(reading.log):
                 log.caught_up = False  # so its silence says nothing about the job
+        elif isinstance(reading, JobReading):
+            self._see_job(reading)
         else:
             if isinstance(reading, DeviceReading):
                 reading = printable(reading)
