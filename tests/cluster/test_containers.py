@@ -9,12 +9,13 @@ import pytest
 from runwatch.collectors.via import via_command
 from runwatch.model.problem import Problem
 from runwatch.model.readings import ProcessReading
+from tests.support.cluster import Cluster
 from tests.support.containers import Runtime
 from tests.support.program import runwatch, snapshot_of
 from tests.support.stand_in_tools import IDLE_MIB
 from tests.support.stand_ins import install_nvidia_smi, rank_memory_bytes
 from tests.support.waiting import wait_for
-from tests.support.watching import here, shell_job, watching
+from tests.support.watching import append, here, shell_job, watching
 
 LAUNCH = """
 import os, subprocess, sys
@@ -167,3 +168,23 @@ def test_no_shell_reads_the_command(tmp_path):
 def test_via_without_hosts_does_not_watch_this_machine():
     done = runwatch("--via", "docker exec -i {host}")
     assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_a_containers_last_lines_are_read_after_it_has_ended(runtime):
+    rendezvous, _ = train(runtime, "a")
+    log = runtime.work / "train.log"
+    first = (runtime.bin / "a.pid").read_text()
+    with watching(here()) as heard:
+        assert heard.caught_up().ranks(rendezvous)
+        append(f"/proc/{first}/root{log}", b"last words\n")
+        runtime.close()
+        wait_for(lambda: heard.generations(log)[0].endswith(b"last words\n"), "the last line")
+
+
+def test_via_ssh_and_a_refused_login_is_not_tried_again(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        cluster.add_host("node01")
+        via = f"ssh -F {cluster.ssh_config} {{host}}"
+        hosts = cluster.snapshot("--via", via, "node01", "nobody@node01")["hosts"]
+    assert [host["state"] for host in hosts] == ["ok", "refused"]
+    assert "Permission denied" in hosts[1]["error"]
