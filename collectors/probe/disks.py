@@ -42,7 +42,7 @@ def written_folders(ranks: List[Tuple[Process, List[str]]]) -> Dict[Folder, Set[
         working = read_link(home + "cwd")
         if working:
             outputs = _outputs(tuple(process.image.argv), working)
-            for path in [working, *outputs, *map(os.path.dirname, logs)]:
+            for path in [working, *outputs, *map(os.path.dirname, filter(os.path.isabs, logs))]:
                 folders.setdefault(Folder(root, path), set()).add(process.pid)
     return folders
 

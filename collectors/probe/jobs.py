@@ -1,30 +1,38 @@
 """Describe the node's ranks and their logs, in the form that leaves the node."""
 
-import os
-import pwd
 from collections import Counter
-from contextlib import suppress
 from itertools import zip_longest
-from typing import Dict, List, NamedTuple, Set
+from typing import Dict, List, NamedTuple, Optional, Set
 
+from . import ray
 from .activity import ActivityMeter, prints_in_blocks
+from .containers import probe_is_contained
 from .frames import Message
+from .holders import describe_holders, holders_among
 from .launchers import VISIBLE_DEVICES
+from .lineage import Processes, Rank
 from .masking import masked
-from .metricfiles import MAX_FILES, MetricFinder, Writer
+from .metricfiles import MetricFinder
+from .notes import foreign_jobs, no_log, unread_metrics
 from .outputs import FileKey, OpenFile, Tracer, opened_logs
-from .procfs import Descriptor, Process, container_pid
-from .ranks import Processes, Rank, RankFinder, is_launcher
+from .panes import Pane, find_pane
+from .procfs import container_pid
+from .ranks import RankFinder
+from .slurm import slurm_job_of
 
 
 class Jobs(NamedTuple):
     ranks: List[Message]
     sources: Dict[str, str]  # where to open each log, by its path
     notes: List[str]
+    holders: List[Message]
 
 
 class JobFinder:
-    def __init__(self, logs_are_named: bool, finds_metrics: bool = True) -> None:
+    def __init__(
+        self, logs_are_named: bool, finds_metrics: bool = True, slurm_job: str = ""
+    ) -> None:
+        self._slurm_job = slurm_job  # if given, other jobs' ranks are left out
         self._metrics = MetricFinder() if finds_metrics else None
         self._logs_are_named = logs_are_named
         self._ranks = RankFinder()
@@ -35,38 +43,60 @@ class JobFinder:
         self._is_own: Dict[FileKey, bool] = {}
         self._open: Dict[FileKey, OpenFile] = {}
 
-    def find(self, processes: Processes) -> Jobs:
+    def find(self, processes: Processes, listed: List[int]) -> Jobs:
+        """`listed` are the ids of the processes that hold devices, by the vendor's tool."""
+        holders = holders_among(listed, processes)
+        panes = {}
         self._tracer.refresh(processes)
         self._activity.refresh(processes)
         self._open = {}
         launches: Dict[int, List[Rank]] = {}
-        for rank in self._ranks.find(processes):
-            launches.setdefault(rank.launcher.pid, []).append(rank)
-        described, notes = [], _foreign_jobs(processes)
+        for rank in self._ranks.find(processes, holders):
+            if not self._slurm_job or self._slurm_job == slurm_job_of(rank.process, rank.launcher):
+                launches.setdefault(rank.launcher.pid, []).append(rank)
+        described, notes = [], foreign_jobs(processes)
         writers = self._metrics.find(list(launches.values()), processes) if self._metrics else []
         for ranks, writer in zip_longest(launches.values(), writers):
             launch = self._launch(ranks, processes)
             described += launch
+            pane = self._pane(ranks[0], processes)
+            if pane:
+                panes[pane.path] = pane.source
+                for rank in launch:
+                    rank["shared_logs"].append(pane.path)
             has_log = any(rank["own_logs"] or rank["shared_logs"] for rank in launch)
             if not has_log and not self._logs_are_named:
-                notes.append(_no_log(ranks[0]))
+                notes += no_log(ranks[0])
             if writer:
                 launch[0]["shared_logs"] += sorted(writer.files)
-                notes += _unread_metrics(ranks[0], writer)
+                notes += unread_metrics(ranks[0], writer)
         self._paths = {key: self._paths[key] for key in self._open}
         self._is_own = {key: own for key, own in self._is_own.items() if key in self._open}
         sources = {self._paths[key]: file.source for key, file in self._open.items()}
         for writer in writers:
             sources.update(writer.files)
-        return Jobs(described, sources, notes)
+        sources.update(panes)
+        return Jobs(described, sources, notes, describe_holders(holders, processes))
+
+    def _pane(self, rank: Rank, processes: Processes) -> Optional[Pane]:
+        """Only for a launch that prints to no file."""
+        launcher = rank.launcher.pid
+        if self._tracer.printed_to(rank.process.pid):
+            return None
+        terminals = self._tracer.terminals(rank.process.pid) | self._tracer.terminals(launcher)
+        return find_pane(rank.launcher, terminals, processes) if terminals else None
 
     def _launch(self, ranks: List[Rank], processes: Processes) -> List[Message]:
         launcher = ranks[0].launcher
         printed: Set[FileKey] = set()
         opened: Set[FileKey] = set()
-        if launcher.pid in processes and (launcher.pid > 1 or launcher.image.is_python):
+        pids = {rank.process.pid for rank in ranks}
+        if launcher.pid in processes and launcher.pid not in pids:
             printed = self._keys(self._tracer.printed_to(launcher.pid))
             opened = self._keys(opened_logs(launcher.pid))
+        for controller in ray.controllers(ranks[0].process, processes):
+            if controller.pid not in pids:
+                printed |= self._keys(self._tracer.printed_to(controller.pid))
         outputs = [self._keys(self._tracer.printed_to(rank.process.pid)) for rank in ranks]
         written = [
             keys | self._keys(opened_logs(rank.process.pid)) for rank, keys in zip(ranks, outputs)
@@ -107,6 +137,7 @@ def _describe(rank: Rank) -> Message:
     return dict(
         rank.place._asdict(),
         pid=process.pid,
+        presumed=rank.presumed,
         launcher_pid=rank.launcher.pid,
         launcher_started=rank.launcher.started,
         launcher_age_s=rank.launcher.age_s,
@@ -116,52 +147,6 @@ def _describe(rank: Rank) -> Message:
         buffered=prints_in_blocks(process),
         stopped=process.state == "T",
         container_pid=container_pid(process.pid),
+        seen_from_container=probe_is_contained(),
         visible_devices={name: environ[name] for name in VISIBLE_DEVICES if name in environ},
     )
-
-
-def _no_log(rank: Rank) -> str:
-    link = Descriptor(rank.process.pid, 1).link
-    places = {
-        "/dev/null": "/dev/null",
-        "pipe:": "a pipe",
-        "socket:": "a socket",
-        "/dev/": "a terminal",
-    }
-    place = next((name for start, name in places.items() if link.startswith(start)), "no file")
-    return (
-        "the job of process {} prints to {} and no log of it was found; "
-        "start it with `2>&1 | tee train.log`, or name its log with --log"
-    ).format(rank.launcher.pid, place)
-
-
-def _unread_metrics(rank: Rank, writer: Writer) -> List[str]:
-    notes = []
-    if writer.overflowed:
-        notes.append(
-            "the job of process {} has more than {} metric files, and the rest are not read; "
-            "name those that matter with --log".format(rank.launcher.pid, MAX_FILES)
-        )
-    if writer.doubtful and not writer.files:
-        notes.append(
-            "more than one job may have written {}, so it is not read; "
-            "name it with --log, or give each job its own --output_dir".format(min(writer.doubtful))
-        )
-    return notes
-
-
-def _foreign_jobs(processes: Processes) -> List[str]:
-    owners = {
-        _owner(each) for each in processes.values() if each.image.refused and is_launcher(each)
-    }
-    return [
-        "another user's job ({}) runs here, and its ranks are hidden from you; "
-        "log in as that user, or name its log with --log".format(owner)
-        for owner in sorted(owners)
-    ]
-
-
-def _owner(process: Process) -> str:
-    with suppress(OSError, KeyError):
-        return pwd.getpwuid(os.stat("/proc/{}".format(process.pid)).st_uid).pw_name
-    return "name unknown"

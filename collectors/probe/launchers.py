@@ -37,6 +37,7 @@ CONVENTIONS = (
         "",
         "MS_WORKER_NUM",
         ("{MS_SCHED_HOST}:{MS_SCHED_PORT}",),
+        True,  # its `tail` of each log has that worker's variables
     ),
     # mpirun
     Convention(
@@ -64,10 +65,12 @@ VISIBLE_DEVICES = (
     "ASCEND_RT_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
+    "FLAGS_selected_gpus",  # Paddle's, as is the next
+    "FLAGS_selected_npus",
 )
 
 VARIABLES = frozenset(re.findall(r"\b[A-Z][A-Z_]{3,}\b", repr(CONVENTIONS))).union(
-    VISIBLE_DEVICES, ["NODE_RANK"]
+    VISIBLE_DEVICES, ["NODE_RANK", "SLURM_PTY_PORT"]
 )
 
 
@@ -78,6 +81,9 @@ class Place(NamedTuple):
     local_rank: Optional[int]
     world_size: Optional[int]
     rendezvous: Optional[str]
+
+
+NOWHERE = Place(None, None, None, None)
 
 
 def convention_of(environ: Dict[str, str], inherited: Dict[str, str]) -> Optional[Convention]:
@@ -97,7 +103,7 @@ def place_of(environ: Dict[str, str], convention: Convention) -> Place:
         number(environ, convention.rank),
         number(environ, convention.local_rank),
         number(environ, convention.world_size),
-        _rendezvous(environ, convention),
+        _rendezvous(environ, convention.rendezvous),
     )
 
 
@@ -108,10 +114,15 @@ def number(environ: Dict[str, str], names: str) -> Optional[int]:
     return None
 
 
-def _rendezvous(environ: Dict[str, str], convention: Convention) -> Optional[str]:
-    for template in convention.rendezvous:
+def master_of(environ: Dict[str, str]) -> Optional[str]:
+    return _rendezvous(environ, (_MASTER,))
+
+
+def _rendezvous(environ: Dict[str, str], templates: Tuple[str, ...]) -> Optional[str]:
+    filled = {name: value for name, value in environ.items() if value}
+    for template in templates:
         try:
-            return template.format(**environ).split(",")[0]
+            return template.format(**filled).split(",")[0]
         except KeyError:
             continue
     return None

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from typing import Dict, List, Optional, Set, Tuple
 
+from .lineage import Processes, Rank, ancestors
 from .metricnames import CHECKPOINT_STATE, holds_metrics, newest_states
 from .procfs import Process, container_pid, descriptors
-from .ranks import Processes, Rank, ancestors
 from .search import Found, folders_of, fresh_files
 
 MAX_FILES = 256

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
+from .containers import shares_terminals
 from .lognames import holds_text, named_like_log
 from .procfs import Descriptor, Process, descriptors
 
@@ -14,9 +15,9 @@ FileKey = Tuple[int, int]  # device and inode
 
 _DELETED = " (deleted)"
 _RESCAN_S = 20.0
-_SYSTEM_FILE = re.compile(r"/(dev|proc|sys)/|/memfd:|.*/ascend/log/")
+_SYSTEM_FILE = re.compile(r"/(dev|proc|sys)/|/memfd:|.*/ascend/log/|.*/session_[^/]+/logs/")
 # These read a job's output, but the files that they write are about something else.
-_BYSTANDER = re.compile(r"sshd|systemd|containerd|dockerd|conmon|tmux|jupyter|node$|code")
+_BYSTANDER = re.compile(r"sshd|systemd|containerd|dockerd|conmon|isulad|tmux|jupyter|node$|code")
 # Of all that hold a terminal's other end, only these copy it to a file.
 _TERMINAL_COPIER = re.compile(
     r"script|mpirun|mpiexec|[op]rte|slurmstepd|expect|unbuffer|tclsh|python"
@@ -47,6 +48,13 @@ class Tracer:
         """The files that receive the process's standard output and standard error."""
         seen: Set[str] = set()
         return self._trace(Descriptor(pid, 1), seen) + self._trace(Descriptor(pid, 2), seen)
+
+    def terminals(self, pid: int) -> Set[str]:
+        """Those that its standard output and standard error reach, through any pipes."""
+        seen: Set[str] = set()
+        for number in (1, 2):
+            self._trace(Descriptor(pid, number), seen)
+        return {link for link in seen if link.startswith("/dev/pts/")}
 
     def _trace(self, descriptor: Descriptor, seen: Set[str]) -> List[OpenFile]:
         link = descriptor.link
@@ -82,6 +90,8 @@ class Tracer:
             if link.startswith("/dev/pts/") or _is_pipe(descriptor):
                 readers = [each for each in self._holders(link) if self._reads(each, link)]
             self._readers[link] = readers
+        if link.startswith("/dev/pts/"):
+            return [each for each in readers if shares_terminals(each.pid, descriptor)]
         return readers
 
     def _holders(self, link: str) -> List[Descriptor]:

@@ -12,7 +12,9 @@ _KERNEL_THREAD = 0x00200000
 _CLOCK_BOOTTIME = 7  # `time` names it only from Python 3.7
 TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _PATIENCE_S = 0.25
-_KEPT = frozenset([*VARIABLES, "PYTHONUNBUFFERED", "VIRTUAL_ENV", "CONDA_PREFIX"])
+_KEPT = frozenset(
+    [*VARIABLES, "PYTHONUNBUFFERED", "VIRTUAL_ENV", "CONDA_PREFIX", "TMUX", "TMUX_PANE"]
+)
 _SHELLS = frozenset(["sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"])
 
 

@@ -1,91 +1,80 @@
 """Decide which processes are ranks, and who launched them."""
 
-import os
-import re
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, List, Optional, Set, Tuple
 
-from .launchers import Place, convention_of, number, place_of
+from . import ray
+from .launchers import convention_of, number, place_of
+from .lineage import Processes, Rank, ancestors, by_age, identity
 from .procfs import Process
-
-Processes = Dict[int, Process]
-
-_LAUNCHER = re.compile(
-    r"torchrun|deepspeed|accelerate|msrun|deepspeed\.launcher\.\w+"
-    r"|(torch|paddle)\.distributed\.(run|launch)"
-)
-_HELPER = re.compile(
-    r"runwatch.probe|resource_tracker|_inductor.compile_worker|wandb-(core|service)"
-)
-
-
-class Rank(NamedTuple):
-    process: Process
-    launcher: Process
-    place: Place
+from .roles import is_helper, is_launcher, named_like_training, ray_title
+from .workers import with_workers
 
 
 class RankFinder:
-    """Remembers each rank's launcher, which an orphan's parent no longer tells."""
+    """Remembers what can be seen only for a while: a launcher, a number, a hold on a device."""
 
     def __init__(self) -> None:
-        self._launchers: Dict[Tuple[int, int], Process] = {}
+        self._known: Dict[Tuple[int, int], Rank] = {}
+        self._holders: Set[Tuple[int, int]] = set()
 
-    def find(self, processes: Processes) -> List[Rank]:
+    def find(self, processes: Processes, holders: Set[int]) -> List[Rank]:
+        holders = holders | {
+            pid
+            for pid, started in self._holders
+            if pid in processes and processes[pid].started == started
+        }
+        self._holders = {identity(processes[pid]) for pid in holders}
         ranks = _with_lightning_parents(_innermost(_candidates(processes), processes))
-        known, self._launchers = self._launchers, {}
-        for index, rank in enumerate(ranks):
-            key = (rank.process.pid, rank.process.started)
-            launcher = self._launchers[key] = known.get(key, rank.launcher)
-            ranks[index] = rank._replace(launcher=launcher)
-        return ranks
+        ranks = _with_eldest_as_launcher(
+            ray.with_rendezvous(with_workers(ranks, processes, holders))
+        )
+        self._known = {identity(rank.process): self._as_before(rank) for rank in ranks}
+        return list(self._known.values())
+
+    def _as_before(self, rank: Rank) -> Rank:
+        before = self._known.get(identity(rank.process), rank)
+        # Spawned workers are numbered by their order, which the death of one would change.
+        place = rank.place if before.place.rank is None else before.place
+        return Rank(rank.process, before.launcher, place, rank.presumed and before.presumed)
 
 
-def is_launcher(process: Process) -> bool:
-    return process.name == "pt_elastic" or bool(_LAUNCHER.fullmatch(_script(process)))
-
-
-def _script(process: Process) -> str:
-    words = [word for word in process.image.argv[1:] if not word.startswith("-")]
-    return os.path.basename(words[0]) if words and process.image.is_python else ""
-
-
-def _is_helper(process: Process) -> bool:
-    return (
-        process.name == "pt_data_worker"
-        or process.image.environ.get("MS_ROLE", "MS_WORKER") != "MS_WORKER"
-        or _script(process) == "runwatch"
-        or bool(_HELPER.search(" ".join(process.image.argv[:6])))
-    )
-
-
-def ancestors(process: Process, processes: Processes) -> Iterator[Process]:
-    seen = {process.pid}
-    while process.parent in processes and process.parent not in seen:
-        process = processes[process.parent]
-        seen.add(process.pid)
-        yield process
+def _with_eldest_as_launcher(ranks: List[Rank]) -> List[Rank]:
+    """Init and Ray's daemon outlive many jobs: their age and output say nothing of this one."""
+    eldest: Dict[Tuple[int, Optional[str]], Process] = {}
+    result = []
+    for rank in sorted(ranks, key=lambda rank: by_age(rank.process)):
+        parent = rank.launcher
+        is_init = parent.name == "systemd" or (parent.pid == 1 and not parent.image.is_python)
+        if is_init or ray_title(rank.process):
+            key = (parent.pid, rank.place.rendezvous)
+            rank = rank._replace(launcher=eldest.setdefault(key, rank.process))
+        result.append(rank)
+    return result
 
 
 def _candidates(processes: Processes) -> List[Rank]:
     children: Dict[int, List[Process]] = {}
     for process in processes.values():
-        if not _is_helper(process):
-            children.setdefault(process.parent, []).append(process)
+        children.setdefault(process.parent, []).append(process)
     found = []
     for process in processes.values():
         parent = processes.get(process.parent)
-        if _is_helper(process) or (parent and (parent.image.pending or _is_helper(parent))):
-            continue
         convention = convention_of(process.image.environ, parent.image.environ if parent else {})
-        if not convention:
+        if not convention or is_helper(process):
+            continue
+        if parent and (parent.image.pending or is_helper(parent)):
             continue
         worker = _first_python(process, children)
         if not (worker or convention.python_only or process.is_shell or process.parent <= 1):
             worker = process
         if worker and not is_launcher(worker):
-            found.append(
-                Rank(worker, parent or process, place_of(process.image.environ, convention))
+            environ = process.image.environ
+            # mpirun starts any program, and all that is run in `srun --pty` looks like its task.
+            is_vague = "LOCAL_RANK" not in environ and (
+                "SLURM_PTY_PORT" in environ or not worker.image.is_python
             )
+            presumed = is_vague and not named_like_training(worker)
+            found.append(Rank(worker, parent or process, place_of(environ, convention), presumed))
     return found
 
 
@@ -96,7 +85,7 @@ def _first_python(process: Process, children: Dict[int, List[Process]]) -> Optio
         for member in level:
             if member.image.is_python:
                 return member
-        level = [child for member in level for child in children.get(member.pid, [])]
+        level = [c for member in level for c in children.get(member.pid, []) if not is_helper(c)]
     return None
 
 

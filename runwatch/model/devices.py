@@ -12,6 +12,17 @@ class DeviceProcess:
     pid: int
     mem_bytes: int | None = None
     container_pid: int | None = None
+    user: str | None = None  # this and the program only in a snapshot, from the host's Holders
+    program: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """What /proc says of a process that a vendor's tool lists."""
+
+    pid: int
+    user: str | None
+    program: str
 
 
 @dataclass(frozen=True, slots=True)

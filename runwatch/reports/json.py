@@ -64,7 +64,10 @@ def _host(host: Host, now: float) -> Json:
 
 
 def _device(device: Device) -> Json:
-    processes = [{"pid": p.pid, "mem_bytes": p.mem_bytes} for p in device.processes or ()]
+    processes = [
+        {"pid": p.pid, "mem_bytes": p.mem_bytes, "user": p.user, "program": p.program}
+        for p in device.processes or ()
+    ]
     return {
         "index": device.index,
         "vendor": device.vendor,

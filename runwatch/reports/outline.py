@@ -11,6 +11,7 @@ from runwatch.model.units import age, counted
 from runwatch.reports import tables
 from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
 from runwatch.reports.convergence import convergence
+from runwatch.reports.holders import other_holders
 from runwatch.reports.hosts import host_table
 from runwatch.reports.stacks import stack_blocks
 from runwatch.reports.wording import finding_title, host_status, named_ranks, progress, verdict
@@ -35,6 +36,7 @@ def outline(snapshot: Snapshot) -> Iterator[Block]:
         yield Lines(at_most(_MOST_LINES, snapshot.notes))
     yield from _hosts_and_files(snapshot)
     yield from tables.other_devices(snapshot)
+    yield from other_holders(snapshot)
 
 
 def _title(snapshot: Snapshot) -> str:

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from runwatch.model.devices import Device
+from runwatch.model.devices import Device, Holder
 from runwatch.model.readings import (
     DeviceReading,
     HostReading,
@@ -30,6 +30,7 @@ class HostRecord:
     devices_read_at: float | None = None
     device_error: str | None = None
     notes: tuple[str, ...] = ()
+    holders: dict[int, Holder] = field(default_factory=dict)
     system: System | None = None
     kernel_lines: deque[KernelLine] = field(default_factory=lambda: deque(maxlen=256))
     kernel_log_readable: bool | None = None
@@ -50,6 +51,7 @@ class HostRecord:
                 self.hostname = reading.hostname or self.hostname
             case ProcessReading():
                 self.notes = tuple(map(plain, reading.notes))
+                self.holders = {holder.pid: holder for holder in reading.holders}
             case SystemReading():
                 self.system, self.system_read_at = reading.system, reading.at
             case KernelReading():
@@ -67,6 +69,17 @@ class HostRecord:
         if reading.devices:
             self.ailments.see_devices(reading.devices, reading.at)
 
+    def _with_names(self, device: Device) -> Device:
+        if not (self.holders and device.processes):
+            return device
+        named = (
+            replace(each, user=_plain(holder.user), program=plain(holder.program))
+            if (holder := self.holders.get(each.pid))
+            else each
+            for each in device.processes
+        )
+        return replace(device, processes=tuple(named))
+
     def snapshot(self, now: float) -> Host:
         age_s = None if self.read_at is None else max(0.0, now - self.read_at)
         return Host(
@@ -75,7 +88,7 @@ class HostRecord:
             self.error,
             self.device_error,
             age_s,
-            self.devices,
+            tuple(map(self._with_names, self.devices)),
             self.devices_read_at,
             self.system,
             self.kernel_log_readable,

@@ -7,9 +7,9 @@ from runwatch.model.readings import RankProcess
 
 # Each variable picks from what the one before it leaves.
 _VISIBILITY: dict[Vendor, tuple[str, ...]] = {
-    "ascend": ("ASCEND_RT_VISIBLE_DEVICES",),
-    "nvidia": ("CUDA_VISIBLE_DEVICES",),
-    "amd": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"),
+    "ascend": ("ASCEND_RT_VISIBLE_DEVICES", "FLAGS_selected_npus"),
+    "nvidia": ("CUDA_VISIBLE_DEVICES", "FLAGS_selected_gpus"),
+    "amd": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "FLAGS_selected_gpus"),
 }
 
 
@@ -67,9 +67,12 @@ def _by_convention(process: RankProcess, devices: Sequence[Device]) -> Device | 
         return None
     visible = list(devices)
     restricted = False
+    chosen = dict(process.visible_devices)
+    if "CUDA_VISIBLE_DEVICES" in chosen:  # HIP reads it where its own is not set
+        chosen.setdefault("HIP_VISIBLE_DEVICES", chosen["CUDA_VISIBLE_DEVICES"])
     for variable in _VISIBILITY.get(devices[0].vendor, ()):
-        if variable in process.visible_devices:
-            visible = _picked(visible, process.visible_devices[variable])
+        if variable in chosen:
+            visible = _picked(visible, chosen[variable])
             restricted = True
     if restricted and len(visible) == 1:
         return visible[0]

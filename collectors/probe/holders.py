@@ -1,0 +1,55 @@
+"""Match the process ids that a vendor's tool lists to the processes in view."""
+
+import glob
+import os
+import pwd
+import re
+from contextlib import suppress
+from typing import Dict, Iterable, List, Optional, Set
+
+from .frames import Message
+from .procfs import Process, descriptors
+
+_DEVICE_FILES = ("/dev/nvidia[0-9]*", "/dev/davinci[0-9]*", "/dev/kfd")
+_DEVICE = re.compile(r"/dev/(nvidia|davinci|kfd)")
+
+
+def holders_among(listed: Iterable[int], processes: Dict[int, Process]) -> Set[int]:
+    """In a container the tool lists the host's ids, which here name other processes or none."""
+    pids = set(listed)
+    if not pids or not any(map(glob.glob, _DEVICE_FILES)):
+        return pids.intersection(processes)
+    if pids.isdisjoint(processes):
+        pids = {pid for pid, each in processes.items() if each.image.is_python and is_ours(each)}
+    return {
+        pid
+        for pid in pids.intersection(processes)
+        if processes[pid].image.refused or any(_DEVICE.match(d.link) for d in descriptors(pid))
+    }
+
+
+def describe_holders(pids: Iterable[int], processes: Dict[int, Process]) -> List[Message]:
+    """Only the program's name leaves the node: its arguments are its owner's business."""
+    return [
+        {"pid": pid, "user": user_of(processes[pid]), "program": processes[pid].name}
+        for pid in sorted(pids)
+    ]
+
+
+def is_ours(process: Process) -> bool:
+    return not process.image.refused and _uid(process) == os.getuid()
+
+
+def user_of(process: Process) -> Optional[str]:
+    uid = _uid(process)
+    if uid is None:
+        return None
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return "uid {}".format(uid)
+
+
+def _uid(process: Process) -> Optional[int]:
+    with suppress(OSError):
+        return os.stat("/proc/{}".format(process.pid)).st_uid
+    return None

@@ -1,0 +1,31 @@
+"""A rank, and the way up to whoever started it."""
+
+from typing import Dict, Iterator, NamedTuple, Tuple
+
+from .launchers import Place
+from .procfs import Process
+
+Processes = Dict[int, Process]
+
+
+class Rank(NamedTuple):
+    process: Process
+    launcher: Process  # or, where there is none to speak of, the launch's oldest rank
+    place: Place
+    presumed: bool = False  # nothing shows that it trains, unless its log does
+
+
+def identity(process: Process) -> Tuple[int, int]:
+    return process.pid, process.started
+
+
+def by_age(process: Process) -> Tuple[int, int]:
+    return process.started, process.pid
+
+
+def ancestors(process: Process, processes: Processes) -> Iterator[Process]:
+    seen = {process.pid}
+    while process.parent in processes and process.parent not in seen:
+        process = processes[process.parent]
+        seen.add(process.pid)
+        yield process

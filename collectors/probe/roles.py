@@ -1,0 +1,67 @@
+"""Tell from a process's name and command line what it is for."""
+
+import os
+import re
+from typing import List
+
+from .procfs import Process
+
+_LAUNCHER = re.compile(
+    r"torchrun|deepspeed|accelerate|msrun|deepspeed\.launcher\.\w+|accelerate\.commands\.\w+"
+    r"|(torch|paddle)\.distributed\.(run|launch)"
+)
+_HELPER = re.compile(
+    r"runwatch.probe|resource_tracker|_inductor.compile_worker|wandb-(core|service)"
+)
+# These may hold a device, or inherit a rank's variables from an interactive allocation.
+_TOOL = re.compile(
+    r"runwatch|ipykernel(_launcher)?|jupyter([-_]\w+)*|[iI][pP]ython3?|tensorboard(\.main)?"
+    r"|pip3?|conda|ray|nvitop|gpustat|vllm(\.entrypoints\..+)?|sglang\.launch_server"
+)
+_TRAINING_NAME = re.compile(r"(?<![a-z])((pre)?train(?!ed)|fine.?tun|sft)", re.IGNORECASE)
+_TRAINING_OPTION = re.compile(r"--(lr|learning.rate|do.train|(\w+[-_])*epochs)(=|$)")
+
+
+def is_launcher(process: Process) -> bool:
+    return process.name == "pt_elastic" or bool(_LAUNCHER.fullmatch(script_of(process)))
+
+
+def is_helper(process: Process) -> bool:
+    """Never a rank, whatever its variables say and whatever it holds."""
+    image = process.image
+    is_prompt = image.is_python and len(image.argv) == 1 and "python" in image.argv[0]
+    return (
+        process.name == "pt_data_worker"
+        or is_prompt
+        or ray_title(process).startswith("IDLE")
+        or image.environ.get("MS_ROLE", "MS_WORKER") != "MS_WORKER"
+        or bool(_TOOL.fullmatch(script_of(process)))
+        or bool(_HELPER.search(" ".join(image.argv[:6])))
+    )
+
+
+def is_spawned(process: Process) -> bool:
+    return "--multiprocessing-fork" in process.image.argv
+
+
+def named_like_training(process: Process) -> bool:
+    return any(map(_TRAINING_NAME.search, _operands(process)[:1])) or any(
+        map(_TRAINING_OPTION.match, process.image.argv)
+    )
+
+
+def ray_title(process: Process) -> str:
+    """The actor or task that a Ray worker is named for. Of the two, only `name` is up to date."""
+    titles = [each for each in (process.name, *process.image.argv[:1]) if each.startswith("ray::")]
+    return titles[0][len("ray::") :] if titles else ""
+
+
+def script_of(process: Process) -> str:
+    return "".join(_operands(process)[:1]) if process.image.is_python else ""
+
+
+def _operands(process: Process) -> List[str]:
+    argv = process.image.argv
+    if "-c" in argv[1:4] and all(word.startswith("-") for word in argv[1 : argv.index("-c")]):
+        return []
+    return [os.path.basename(word) for word in argv[1:] if not word.startswith("-")]

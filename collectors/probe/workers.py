@@ -1,0 +1,118 @@
+"""Find the ranks that no variable marks: spawned workers, and processes that hold a device."""
+
+import glob
+import re
+from typing import Dict, List, Optional, Set
+
+from .holders import is_ours
+from .launchers import NOWHERE, Place, master_of, number
+from .lineage import Processes, Rank, ancestors, by_age
+from .procfs import Process, read_text
+from .roles import is_helper, is_launcher, is_spawned, named_like_training, ray_title
+
+_GROUP_THREAD = re.compile(r"pt_(gloo|nccl|hccl)|gloo_tcp_loop")
+_LOOPBACK = re.compile(r"localhost|127\.|::1|0\.0\.0\.0")
+_NODE_OPTION = re.compile(
+    r"--(nr|n?nodes|num.(nodes|machines)|((node|machine).)?rank|world.size)(=|$)"
+)
+
+
+def with_workers(marked: List[Rank], processes: Processes, holders: Set[int]) -> List[Rank]:
+    ranks = {rank.process.pid: rank for rank in marked}
+    above = {each.pid for rank in marked for each in ancestors(rank.process, processes)}
+    for parent, family in _families(processes, holders).items():
+        starter, outer = processes[parent], ranks.get(parent)
+        if outer and not _only_starts(outer, family, holders):
+            continue
+        if not outer and any(each.pid in ranks for each in ancestors(starter, processes)):
+            continue
+        family = [each for each in family if each.pid not in ranks]
+        workers = _workers(starter, family, outer, holders)
+        if workers:
+            ranks.pop(parent, None)
+            ranks.update((rank.process.pid, rank) for rank in workers)
+            above.add(parent)
+    for process in sorted((processes[pid] for pid in holders - above), key=by_age):
+        line = [process, *ancestors(process, processes)]
+        if _may_train(process) and not any(each.pid in ranks for each in line):
+            ranks[process.pid] = _lone(process, processes.get(process.parent))
+    return list(ranks.values())
+
+
+def _may_train(process: Process) -> bool:
+    return process.image.is_python and not is_helper(process) and is_ours(process)
+
+
+def _families(processes: Processes, holders: Set[int]) -> Dict[int, List[Process]]:
+    """What `multiprocessing` started, by parent. The forks of a holder only serve it."""
+    families: Dict[int, List[Process]] = {}
+    for process in processes.values():
+        parent = processes.get(process.parent)
+        if not (parent and process.image.is_python):
+            continue
+        is_fork = process.image.argv == parent.image.argv and parent.pid not in holders
+        wanted = is_spawned(process) or (is_fork and process.pid in holders)
+        if wanted and _may_train(process) and _may_train(parent):
+            families.setdefault(parent.pid, []).append(process)
+    return families
+
+
+def _only_starts(outer: Rank, family: List[Process], holders: Set[int]) -> bool:
+    """As does one task a node that spawns a worker for each device."""
+    process = outer.process
+    return (
+        len(family) > 1
+        and "LOCAL_RANK" not in process.image.environ
+        and not _at_work(process, holders)
+    )
+
+
+def _at_work(process: Process, holders: Set[int]) -> bool:
+    """It holds a device or has joined a process group, which a pool's worker does not."""
+    threads = glob.iglob("/proc/{}/task/*/comm".format(process.pid))
+    return process.pid in holders or any(_GROUP_THREAD.match(read_text(each)) for each in threads)
+
+
+def _workers(
+    starter: Process, family: List[Process], outer: Optional[Rank], holders: Set[int]
+) -> List[Rank]:
+    working = sorted((each for each in family if _at_work(each, holders)), key=by_age)
+    if not working:
+        return []
+    master = master_of(working[0].image.environ)
+    node = outer.place if outer else _node(starter, working[0], master)
+    count = len(working)
+    size = node.world_size and node.world_size * count
+    places = [
+        Place(None if node.rank is None else node.rank * count + index, index, size, None)
+        for index in range(count)
+    ]
+    # They start in the order of their ranks, which tells nothing while some are missing.
+    if count < len(family) or not is_spawned(working[0]):
+        places = [NOWHERE] * count
+    presumed = not named_like_training(starter)
+    return [
+        Rank(process, starter, place._replace(rendezvous=node.rendezvous or master), presumed)
+        for process, place in zip(working, places)
+    ]
+
+
+def _node(starter: Process, worker: Process, master: Optional[str]) -> Place:
+    """This node's place among the job's nodes."""
+    alone = _LOOPBACK.match(master) if master else not _names_nodes(starter)
+    if alone:
+        return Place(0, None, 1, None)
+    return NOWHERE._replace(rank=number(worker.image.environ, "NODE_RANK"))
+
+
+def _names_nodes(starter: Process) -> bool:
+    return "NODE_RANK" in starter.image.environ or any(map(_NODE_OPTION.match, starter.image.argv))
+
+
+def _lone(process: Process, parent: Optional[Process]) -> Rank:
+    """A launcher's child has lost its variables to `setproctitle`, or was given none."""
+    if parent and is_launcher(parent):
+        return Rank(process, parent, NOWHERE)
+    if parent and ray_title(process):
+        return Rank(process, parent, NOWHERE, presumed=True)
+    return Rank(process, process, NOWHERE, presumed=not named_like_training(process))
