@@ -10,6 +10,7 @@ import functools
 import hmac
 import os
 import shlex
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,16 @@ from pathlib import Path
 import paramiko
 
 from runwatch.collectors.channel import Refused
+from runwatch.collectors.ssh.certificates import HostCertificate
 from runwatch.collectors.ssh.settings import Settings
+
+_writing = threading.Lock()
+
+
+class UnknownKey(Exception):
+    def __init__(self, host: "KnownHost", key: paramiko.PKey) -> None:
+        self.host = host
+        self.key = key
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,63 +52,76 @@ class KnownHost:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        bare = (settings.host_key_alias or settings.hostname).lower()
+        self._bare = bare = (settings.host_key_alias or settings.hostname).lower()
         has_port = settings.port != 22 and not settings.host_key_alias
-        self._name = f"[{bare}]:{settings.port}" if has_port else bare
+        self.name = f"[{bare}]:{settings.port}" if has_port else bare
         paths = settings.user_known_hosts + settings.global_known_hosts
         entries = [entry for path in paths for entry in _read(path)]
-        self._entries = [entry for entry in entries if entry.covers(self._name)]
+        self._entries = [entry for entry in entries if entry.covers(self.name)]
         # With no key for this port, `ssh` also accepts one that is filed without a port.
         self._portless = [entry for entry in entries if has_port and entry.covers(bare)]
         self._keys = _marked("", self._entries)
         self._trusted = self._keys or _marked("", self._portless)
+        self._authorities = _marked("@cert-authority", self._entries + self._portless)
+        self._accepted: bytes | None = None
 
     def known_first(self, algorithms: Sequence[str]) -> list[str]:
         """A server has several keys: ask for one that can be checked."""
         known = {entry.key_type for entry in self._trusted}
         if "ssh-rsa" in known:
             known |= {"rsa-sha2-256", "rsa-sha2-512"}
-        return sorted(algorithms, key=lambda algorithm: algorithm not in known)
+        plain = sorted(algorithms, key=lambda algorithm: algorithm not in known)
+        certified = [f"{each}-cert-v01@openssh.com" for each in plain if self._authorities]
+        return certified + plain
 
     def check(self, key: paramiko.PKey) -> None:
+        """Raises UnknownKey where it is for the user to decide."""
+        certificate = HostCertificate.of(key)
+        signer = certificate and certificate.signer
         for entry in _marked("@revoked", self._entries + self._portless):
-            if entry.key == key.asbytes():
+            if entry.key in (key.asbytes(), signer):
                 raise Refused(
                     f"its host key is revoked in {entry.path}:{entry.line}; ask its administrator"
                 )
-        if any(entry.key == key.asbytes() for entry in self._trusted):
+        if key.asbytes() in (self._accepted, *(entry.key for entry in self._trusted)):
+            return
+        if certificate and any(entry.key == signer for entry in self._authorities):
+            if flaw := certificate.flaw(self._bare):
+                raise Refused(f"its host certificate {flaw}; ask its administrator")
             return
         if self._keys:
             raise self._changed(self._keys[0])
-        if not self._settings.accepts_new_keys:
-            raise self._unknown(key)
-        self._remember(key)
+        if self._settings.accepts_new_keys:
+            self.accept(key)
+        elif self._settings.refuses_new_keys or not self._settings.may_ask or self._accepted:
+            raise self.unknown(key)
+        else:
+            raise UnknownKey(self, key)
 
-    def _changed(self, entry: Entry) -> Refused:
-        forget = shlex.join(["ssh-keygen", "-f", entry.path, "-R", self._name])
-        return Refused(
-            f"its host key has changed, which can mean an attack; if it was reinstalled, "
-            f"run `{forget}`"
-        )
-
-    def _unknown(self, key: paramiko.PKey) -> Refused:
-        # A plain `ssh` would be content with the certificate, and so would record no key.
-        certified = _marked("@cert-authority", self._entries + self._portless)
-        flags = ["-o", "HostKeyAlgorithms=-*cert*"] if certified else []
-        command = shlex.join(["ssh", *flags, *self._settings.ssh_arguments])
+    def unknown(self, key: paramiko.PKey) -> Refused:
+        flags = ["-o", "StrictHostKeyChecking=ask"] if self._settings.refuses_new_keys else []
+        command = self._settings.destination.command(*flags)
         return Refused(
             f"its host key is not known yet; run `{command}` once and accept {key.fingerprint}"
         )
 
-    def _remember(self, key: paramiko.PKey) -> None:
+    def accept(self, key: paramiko.PKey) -> None:
+        self._accepted = key.asbytes()
         hashed = self._settings.hashes_known_hosts
-        name = paramiko.HostKeys.hash_host(self._name) if hashed else self._name
+        name = paramiko.HostKeys.hash_host(self.name) if hashed else self.name
         for path in map(Path, self._settings.user_known_hosts[:1]):
-            with contextlib.suppress(OSError):  # like `ssh`, go on with a read-only home
+            with _writing, contextlib.suppress(OSError):  # like `ssh`, bear a read-only home
                 path.parent.mkdir(mode=0o700, exist_ok=True)
                 unfinished = path.is_file() and path.read_bytes()[-1:] not in (b"", b"\n")
                 with path.open("a") as file:
                     file.write("\n" * unfinished + f"{name} {key.get_name()} {key.get_base64()}\n")
+
+    def _changed(self, entry: Entry) -> Refused:
+        forget = shlex.join(["ssh-keygen", "-f", entry.path, "-R", self.name])
+        return Refused(
+            f"its host key has changed, which can mean an attack; if it was reinstalled, "
+            f"run `{forget}`"
+        )
 
 
 def _marked(marker: str, entries: Sequence[Entry]) -> list[Entry]:

@@ -1,9 +1,8 @@
-"""The bytes between us and an SSH server: a TCP connection, or the configured proxy."""
+"""The bytes between us and an SSH server: a TCP connection, a tunnel, or a proxy command."""
 
 import contextlib
 import errno
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,21 +11,24 @@ from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from typing import Any
 
+import paramiko
+
 from runwatch.collectors.channel import Refused, Unreachable
 from runwatch.collectors.ssh.deadline import Deadline
-from runwatch.collectors.ssh.settings import Settings
-
-_PROXY_REFUSALS = ("Permission denied", "Host key verification failed", "Too many authentication")
+from runwatch.collectors.ssh.openssh import is_refusal
 
 
 class Link:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket | paramiko.Channel) -> None:
         self.socket = connection
 
     def cut(self) -> None:
         """Wake whoever waits on the socket. Safe from any thread, and more than once."""
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+        with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
+            if isinstance(self.socket, paramiko.Channel):
+                self.socket.close()
+            else:
+                self.socket.shutdown(socket.SHUT_RDWR)
 
     def failure(self) -> Refused | Unreachable | None:
         """Why the link broke, where it knows better than the SSH session does."""
@@ -38,6 +40,7 @@ class ProxyLink(Link):
         ours, theirs = socket.socketpair()
         super().__init__(ours)
         self._last_words = ""
+        self._refused = False
         with theirs:
             # In a session of its own it cannot ask questions on top of the screen.
             self._process = subprocess.Popen(
@@ -54,6 +57,7 @@ class ProxyLink(Link):
     def _listen(self) -> None:
         with self._process:
             for line in self._process.stderr or ():
+                self._refused |= is_refusal(line)
                 if line.strip() and not line.startswith(("stdio forwarding", "Warning:")):
                     self._last_words = line.strip()[:200]
 
@@ -67,43 +71,12 @@ class ProxyLink(Link):
         self._listener.join(0.3)
         if not self._last_words:
             return None
-        refused = any(words in self._last_words for words in _PROXY_REFUSALS)
-        return (Refused if refused else Unreachable)(
+        return (Refused if self._refused else Unreachable)(
             f"the proxy failed ({self._last_words}); check ProxyJump or ProxyCommand with `ssh`"
         )
 
 
-def first_server(settings: Settings) -> str:
-    """Names the server that a login meets first, as far as the settings show it."""
-    if settings.proxy_jump:
-        return settings.proxy_jump.split(",")[0]
-    if settings.proxy_command:
-        return settings.proxy_command.replace(settings.hostname, "")
-    return f"{settings.hostname}:{settings.port}"
-
-
-def open_link(settings: Settings, deadline: Deadline) -> Link:
-    if settings.proxy_jump:
-        return ProxyLink(_jump_command(settings, settings.proxy_jump))
-    if settings.proxy_command:
-        return ProxyLink(["/bin/sh", "-c", f"exec {settings.proxy_command}"])
-    return Link(_connect(settings.hostname, settings.port, deadline))
-
-
-def _jump_command(settings: Settings, hops: str) -> list[str]:
-    if not shutil.which("ssh"):
-        raise Refused("ProxyJump needs OpenSSH; install the `ssh` client")
-    earlier, _, last = hops.rpartition(",")
-    command = ["ssh", "-o", "BatchMode=yes", "-W", f"[{settings.hostname}]:{settings.port}"]
-    if settings.config_file:
-        command += ["-F", settings.config_file]
-    if earlier:
-        command += ["-J", earlier]
-    # Only the URL form can carry a port.
-    return [*command, "--", "ssh://" + last.removeprefix("ssh://") if ":" in last else last]
-
-
-def _connect(hostname: str, port: int, deadline: Deadline) -> socket.socket:
+def dial(hostname: str, port: int, deadline: Deadline) -> Link:
     addresses = _look_up(hostname, port, deadline)
     failure = OSError()
     for tried, (family, kind, protocol, _, address) in enumerate(addresses):
@@ -117,7 +90,7 @@ def _connect(hostname: str, port: int, deadline: Deadline) -> socket.socket:
                 failure = error
             else:
                 on_failure.pop_all()
-                return connection
+                return Link(connection)
     raise Unreachable(_explain(failure, f"port {port} of {hostname}"))
 
 

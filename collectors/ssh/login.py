@@ -1,111 +1,107 @@
-"""Log in with the user's keys, from the agent and from files."""
+"""Log in by whichever methods the server and the user's settings have in common."""
 
-import base64
 import contextlib
-import functools
-import os
-import socket
-import threading
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import paramiko
-from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko.agent import AgentSSH
-from paramiko.pkey import UnknownKeyType
 
 from runwatch.collectors.channel import Refused
+from runwatch.collectors.prompts import CannotAsk
 from runwatch.collectors.ssh.deadline import Deadline
+from runwatch.collectors.ssh.keys import Keys, has_security_key
+from runwatch.collectors.ssh.openssh import NeedsOpenSsh, has_kerberos_ticket
+from runwatch.collectors.ssh.passwords import Account
 from runwatch.collectors.ssh.settings import Settings
 
-_loading = threading.Lock()
+_TYPED = ("keyboard-interactive", "password")
 
 
-def log_in(session: paramiko.Transport, settings: Settings, deadline: Deadline) -> None:
-    hints: list[str] = []
-    offered = 0
-    with _agent_keys(settings.agent_socket, deadline) as held:
-        for key in _candidates(settings, held, hints):
-            offered += 1
-            if _accepts(session, settings.user, key):
-                return
-            if not session.is_active():
-                break
-    if not session.is_active():
-        if offered < 2:
-            raise EOFError
-        hints.append("name the right key with -i and set `IdentitiesOnly yes`")
-    cause = "the key was refused" if offered else "there is no key to log in with"
-    remedy = hints[0] if hints else "name a key with -i, or install yours with `ssh-copy-id`"
-    raise Refused(f"{cause} for user {settings.user}; {remedy}")
+class Credentials:
+    """What one login has learnt, for the next."""
+
+    def __init__(self) -> None:
+        self.keys = Keys()
+        self.accounts: dict[str, Account] = {}
 
 
-def _accepts(session: paramiko.Transport, user: str, key: paramiko.PKey) -> bool:
-    try:
-        further_methods = session.auth_publickey(user, key)
-    except paramiko.BadAuthenticationType as error:
-        methods = " or ".join(error.allowed_types)
-        raise Refused(f"it takes no keys, only {methods}; ask for a login by key") from None
-    except (paramiko.SSHException, EOFError):
-        return False
-    if further_methods:
-        methods = " or ".join(further_methods)
-        raise Refused(f"after the key it asks for {methods}; run runwatch from inside the cluster")
-    return True
+class Login:
+    def __init__(
+        self,
+        session: paramiko.Transport,
+        settings: Settings,
+        credentials: Credentials,
+        deadline: Deadline,
+    ) -> None:
+        self._session = session
+        self._settings = settings
+        self._credentials = credentials
+        self._deadline = deadline
+        self._hints: list[str] = []
+        self._keys_offered: set[bytes] = set()
 
+    def complete(self) -> None:
+        try:
+            wanted = self._session.auth_none(self._settings.user)
+        except paramiko.BadAuthenticationType as error:
+            wanted = list(error.allowed_types)
+        while not self._session.is_authenticated():
+            wanted = self._pass_one_of(wanted)
 
-def _candidates(
-    settings: Settings, held: Sequence[paramiko.PKey], hints: list[str]
-) -> Iterator[paramiko.PKey]:
-    """Named keys come first, since a server hangs up after a few wrong ones."""
-    others = {key.asbytes(): key for key in held}
-    for path in dict.fromkeys(settings.identity_files):
-        if in_agent := others.pop(_public_half(path), None):
-            yield in_agent
-        elif os.path.exists(path):
-            try:
-                key = _load(path)
-            except Refused as hint:
-                hints.append(str(hint))
-            else:
-                others.pop(key.asbytes(), None)
-                yield key
-    if not settings.identities_only:
-        yield from others.values()
+    def _pass_one_of(self, wanted: list[str]) -> list[str]:
+        """Returns the methods of which one must follow."""
+        settings = self._settings
+        usable = [method for method in settings.methods if method in wanted]
+        if "publickey" in usable:
+            if (further := self._offer_keys()) is not None:
+                return further
+            if has_security_key(settings):
+                raise NeedsOpenSsh
+        if "gssapi-with-mic" in usable and has_kerberos_ticket():
+            raise NeedsOpenSsh
+        try:
+            for method in usable:
+                if method in _TYPED and (further := self._type(method)) is not None:
+                    return further
+        except CannotAsk as why:
+            raise self._unanswered(why, usable) from None
+        raise self._refusal(wanted, usable)
 
+    def _type(self, method: str) -> list[str] | None:
+        if not self._settings.may_ask:
+            raise CannotAsk("BatchMode is on")
+        account = self._credentials.accounts.setdefault(self._settings.user, Account())
+        return account.log_in(self._session, method, self._settings, self._deadline)
 
-def _public_half(path: str) -> bytes:
-    try:
-        return base64.b64decode(Path(path.removesuffix(".pub") + ".pub").read_text().split()[1])
-    except (OSError, ValueError, IndexError):
-        return b""
+    def _offer_keys(self) -> list[str] | None:
+        offers = self._credentials.keys.offers(self._settings, self._deadline, self._hints)
+        for key in offers:
+            blob = key.public_blob.key_blob if key.public_blob else key.asbytes()
+            if blob in self._keys_offered:
+                continue
+            self._keys_offered.add(blob)
+            with contextlib.suppress(paramiko.SSHException, EOFError):
+                return self._session.auth_publickey(self._settings.user, key)
+            if self._session.is_active():
+                continue
+            if len(self._keys_offered) < 2:
+                raise EOFError
+            raise Refused(
+                f"the key was refused for user {self._settings.user}; "
+                "name the right key with -i and set `IdentitiesOnly yes`"
+            )
+        return None
 
+    def _unanswered(self, why: CannotAsk, usable: list[str]) -> Refused:
+        keys = f"{self._why_no_key()}, and " if "publickey" in usable else ""
+        remedy = [*self._hints, "use a key, or keep an `ssh` with ControlMaster open"][0]
+        return Refused(f"{keys}it asks for a password or code, but {why}; {remedy}")
 
-def _load(path: str) -> paramiko.PKey:
-    try:
-        with _loading:  # checking an RSA key is slow, so one host does it for all
-            return _load_version(path, os.stat(path).st_mtime_ns)
-    except (TypeError, paramiko.PasswordRequiredException):
-        raise Refused(f"{path} is encrypted: run `ssh-add {path}` first") from None
-    except OSError as error:
-        raise Refused(f"{path} cannot be read ({error.strerror}): name a key with -i") from None
-    except (ValueError, UnsupportedAlgorithm, UnknownKeyType, paramiko.SSHException):
-        raise Refused(f"{path} is no RSA, ECDSA or Ed25519 private key: name one with -i") from None
+    def _refusal(self, wanted: list[str], usable: list[str]) -> Refused:
+        if "publickey" not in usable:
+            command = self._settings.destination.command("-v")
+            return Refused(f"it asks for {' or '.join(wanted)}; see what `{command}` says")
+        remedy = [*self._hints, "name a key with -i, or install yours with `ssh-copy-id`"][0]
+        return Refused(f"{self._why_no_key()}; {remedy}")
 
-
-@functools.lru_cache(maxsize=32)
-def _load_version(path: str, _modified_ns: int) -> paramiko.PKey:
-    return paramiko.PKey.from_path(path)
-
-
-@contextlib.contextmanager
-def _agent_keys(path: str | None, deadline: Deadline) -> Iterator[Sequence[paramiko.PKey]]:
-    agent = AgentSSH()  # paramiko's own Agent knows neither IdentityAgent nor a time limit
-    with socket.socket(socket.AF_UNIX) as connection:
-        if path:
-            # A forwarded agent is often dead or stuck; leave time for the key files.
-            connection.settimeout(deadline.left_s / 2)
-            with contextlib.suppress(OSError, paramiko.SSHException):
-                connection.connect(path)
-                agent._connect(connection)  # type: ignore[attr-defined]
-        yield agent.get_keys()
+    def _why_no_key(self) -> str:
+        cause = "the key was refused" if self._keys_offered else "there is no key to log in with"
+        return f"{cause} for user {self._settings.user}"

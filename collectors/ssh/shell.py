@@ -4,19 +4,18 @@ import threading
 
 import paramiko
 
-from runwatch.collectors.ssh.link import Link
+from runwatch.collectors.ssh.connection import Connection
 
 _READ_BYTES = 1 << 20
 _COMPLAINT_BYTES = 4096
 
 
 class Shell:
-    def __init__(self, session: paramiko.Transport, link: Link) -> None:
-        self._session = session
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._errors = b""
         self._reading_errors = threading.Lock()
-        self._channel = session.open_session()
+        self._channel = connection.session.open_session()
         self._channel.exec_command("sh")  # one word, which every login shell reads alike
 
     def send(self, data: bytes) -> None:
@@ -49,16 +48,10 @@ class Shell:
         return self._errors.decode(errors="replace")
 
     def close(self) -> None:
-        hang_up(self._session, self._link)
+        self._connection.close()
 
     def _read_errors(self) -> None:
         with self._reading_errors:
             if self._channel.recv_stderr_ready():
                 errors = self._errors + self._channel.recv_stderr(_READ_BYTES)
                 self._errors = errors[-_COMPLAINT_BYTES:]
-
-
-def hang_up(session: paramiko.Transport, link: Link) -> None:
-    link.cut()
-    session.close()
-    link.socket.close()

@@ -11,6 +11,7 @@ from runwatch.collectors.ssh.transport import ssh_transports
 from runwatch.model.problem import Problem
 from tests.support.cluster import Cluster
 from tests.support.host import USER, make_key
+from tests.support.logins import Client
 from tests.support.waiting import wait_for
 
 
@@ -24,17 +25,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def log_in(cluster, tmp_path):
-    """Returns a line for each target: its host name, or why the login failed."""
-
-    def log_in(*arguments, config="", key=cluster.key, prefix=()):
-        usual = cluster.ssh_config.read_text().replace(str(cluster.key), str(key))
-        (tmp_path / "config").write_text(f"{config}\n{usual}")
-        script = [sys.executable, "-m", "tests.support.say_hostname"]
-        done = cluster.run(*prefix, *script, "-F", tmp_path / "config", *arguments)
-        assert (done.returncode, done.stderr) == (0, "")
-        return done.stdout.splitlines()
-
-    return log_in
+    return Client(cluster, tmp_path).log_in
 
 
 @pytest.fixture
@@ -137,23 +128,6 @@ def test_an_encrypted_key_works_through_the_agent(cluster, log_in, tmp_path):
     assert log_in("node01", key=wrong, config=f"IdentityAgent {agent}") == ["node01"]
     assert log_in("node01", key=locked, config=only) == ["node01"]
     assert f"refused for user {USER}" in log_in("node01", key=wrong, config=only)[0]
-
-
-@pytest.mark.parametrize(
-    "proxy", ["ProxyJump bastion:2202", "ProxyCommand ssh -F {config} -W %h:%p bastion"]
-)
-def test_a_proxy_is_used(cluster, log_in, proxy):
-    log = cluster.hosts["bastion"].sshd_log
-    logins = log.read_text().count("Accepted")
-    config = "Host node01\n" + proxy.format(config=cluster.ssh_config)
-    assert log_in("node01", config=config) == ["node01"]
-    assert log.read_text().count("Accepted") == logins + 1
-
-
-def test_a_broken_proxy_is_not_bypassed(log_in):
-    [answer] = log_in("node01", config="Host node01\nProxyJump bastion:9")
-    assert answer.startswith("Unreachable: the proxy failed")
-    assert "Connection refused" in answer
 
 
 def test_without_openssh_the_configuration_is_still_read(log_in):

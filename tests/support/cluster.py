@@ -48,8 +48,10 @@ class Cluster:
             host.power_off()
         self._network.close()
 
-    def add_host(self, name, *sshd_settings):
+    def add_host(self, name, *sshd_settings, mounts=None):
+        """`mounts` maps paths on the host, such as /etc/passwd, to what it sees there instead."""
         host = self.hosts[name] = Host(self, name, 2201 + len(self.hosts), sshd_settings)
+        host.mounts.update(mounts or {})
         with (self.folder / "hosts").open("a") as file:
             print("127.0.0.1", name, file=file)
         with self.known_hosts.open("a") as file:

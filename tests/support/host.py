@@ -27,6 +27,7 @@ class Host:
         self.home = cluster.folder / name
         self.bin = self.home / "bin"  # first on the PATH: the place for stand-in tools
         self.sshd_log = self.home / "sshd.log"
+        self.mounts = {}
         self._cluster = cluster
         self._namespaces = None
         self.bin.mkdir(parents=True)
@@ -51,9 +52,11 @@ class Host:
         sshd = shlex.join([SSHD, "-D", "-f", f"{self.home}/sshd_config", "-E", str(self.sshd_log)])
         self.sshd_log.write_text("")
         unshare = ["unshare", "--pid", "--uts", "--mount", "--fork", "--mount-proc"]
+        binds = (["mount", "--bind", str(ours), path] for path, ours in self.mounts.items())
+        mounts = "".join(f"{shlex.join(bind)}\n" for bind in binds)
         self._namespaces = Namespaces(
             self._cluster.inside(*unshare),
-            f"hostname {self.name}\n{'' if AS_ROOT else ourselves} {sshd} &",
+            f"{mounts}hostname {self.name}\n{'' if AS_ROOT else ourselves} {sshd} &",
         )
         said = wait_for(self.sshd_log.read_text, f"sshd on {self.name}")
         assert "Server listening" in said, said

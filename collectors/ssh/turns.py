@@ -1,0 +1,39 @@
+"""Keep the handshakes with each server under its MaxStartups."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Hashable, Iterator
+
+from runwatch.collectors.channel import Unreachable
+from runwatch.collectors.ssh.deadline import Deadline
+from runwatch.collectors.ssh.settings import Settings
+
+HANDSHAKES_AT_ONCE = 8  # by default, sshd starts dropping logins at 10
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._places: dict[Hashable, threading.Semaphore] = {}
+        self._answered_at: dict[Hashable, float] = {}
+        self._timed_out_at: dict[Hashable, float] = {}
+
+    @contextlib.contextmanager
+    def take(self, host: Settings, first_met: Settings, deadline: Deadline) -> Iterator[None]:
+        """`first_met` is the host itself, or a bastion that each login has to log in to."""
+        proxy = first_met.proxy_command
+        gate = proxy.replace(first_met.hostname, "") if proxy else _server(first_met)
+        places = self._places.setdefault(gate, threading.Semaphore(HANDSHAKES_AT_ONCE))
+        server, began = _server(host), time.monotonic()
+        with deadline.holding(places):
+            if self._timed_out_at.get(server, 0) > began > self._answered_at.get(server, 0):
+                raise Unreachable("its server answered none of the logins before; check its load")
+            try:
+                yield
+            finally:
+                ends = self._timed_out_at if deadline.passed else self._answered_at
+                ends[server] = time.monotonic()
+
+
+def _server(settings: Settings) -> Hashable:
+    return settings.hostname, settings.port
