@@ -67,6 +67,10 @@ def _slurm(job: str, options: Options, previews: bool) -> Source:
         raise Problem(
             "--slurm finds the job's hosts; leave out the targets, or use --log for a log"
         )
+    if options.via is not None:
+        from runwatch.collectors.via import via_command
+
+        via_command(options.via)  # A mistake in it should not wait for the job to start.
     return SlurmSource(
         job,
         lambda hosts: _remote(hosts, options),
