@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from runwatch.collectors.descriptors import allow_many_descriptors
 from runwatch.collectors.following import Ledger
 from runwatch.collectors.host_watch import HostPlan, HostWatch, Shared
 from runwatch.collectors.last_logs import LogStore
@@ -43,6 +44,7 @@ class HostSource:
 
     def start(self, emit: Callable[[Reading], None]) -> None:
         self._emit = emit
+        allow_many_descriptors()
         threading.Thread(target=self._start_hosts, name="hosts", daemon=True).start()
 
     def stop(self) -> None:

@@ -34,7 +34,7 @@ class SystemMeter:
         used, total = memory(read_text("/proc/meminfo"))
         ticks = (busy or 0) + (idle or 0)
         return {
-            "cpu_percent": 100 * (busy or 0) / ticks if ticks else None,
+            "cpu_percent": 100 * ((busy or 0) / ticks) if ticks else None,
             "mem_used_bytes": used,
             "mem_total_bytes": total,
             "disk_read_bytes_per_s": read,

@@ -45,6 +45,8 @@ def run_doctor(options: Options) -> Exit:
         *host_sections(of_hosts),
         *(section(run.id, check_logs(run, censuses)) for run in snapshot.runs),
     ]
+    if snapshot.notes and not snapshot.hosts:  # such as a job that still waits for its nodes
+        sections.append(section("Targets", (Check("note", "job", note) for note in snapshot.notes)))
     # A run's own section says that it has no steps.
     if problems := [each for each in snapshot.problems if not each.endswith(NO_STEPS)]:
         sections.append(section("Files", (Check("FAIL", "file", each) for each in problems)))

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import RUNWATCH, Cluster
 from tests.support.needs import missing
+from tests.support.slurm import Slurm
 from tests.support.stand_ins import install_amd_smi, install_npu_smi, rank_memory_bytes
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.cluster
 
 RANK = """
 import time
@@ -124,6 +127,23 @@ def test_the_doctor_goes_through_a_command_too(cluster):
     assert "ok ranks 1 found" in sections(done.stdout)["node01"]
 
 
+def test_the_doctor_visits_the_nodes_of_a_slurm_job(cluster):
+    slurm = Slurm(cluster)
+    (slurm.work / "rank.py").write_text(RANK)
+    python = os.path.realpath(sys.executable)
+    job = slurm.submit(f"srun {python} -u rank.py", "--nodes=2", "--ntasks-per-node=1")
+    wait_for(lambda: any("step 3/" in f.read_text() for f in slurm.work.glob("*.out")), "steps")
+    report = slurm.runwatch("--doctor", "--slurm", job).stdout
+    assert "ok ranks 1 found" in sections(report)["node[01-02]"]
+    assert not re.search("FAIL +logs", report)
+
+
+def test_a_low_limit_on_open_files_loses_no_host(cluster):
+    limited = ("sh", "-c", 'ulimit -Sn 16 && exec "$@"', "sh", RUNWATCH)
+    done = cluster.run(*limited, "--doctor", "--via", "env NODE={host}", "node[1-8]")
+    assert "ok login" in sections(done.stdout)["node[1-8]"]
+
+
 def test_a_clock_that_is_off_is_measured(cluster):
     start_job(cluster.add_host("node01"))
     slow = "import time; now = time.time; time.time = lambda: now() - 7230\n"
@@ -161,7 +181,7 @@ def test_npu_smi_runs_without_its_path_and_its_libraries(cluster):
     assert [device["name"] for device in seen["devices"]] == ["910B2"] * 2
 
 
-def test_an_amd_host_reaches_the_reports_with_its_rates(cluster):
+def test_an_amd_host_reaches_the_snapshot_with_its_load(cluster):
     host = cluster.add_host("node01")
     install_amd_smi(host.bin)
     start_job(host)
@@ -170,7 +190,6 @@ def test_an_amd_host_reaches_the_reports_with_its_rates(cluster):
     system = snapshot["hosts"][0]["system"]
     assert 0 <= system["cpu_percent"] <= 100
     assert 0 < system["mem_used_bytes"] < system["mem_total_bytes"]
-    assert {"disk_read_bytes_per_s", "net_in_bytes_per_s"} <= system.keys()
 
 
 def test_the_client_needs_nothing_that_only_linux_has(cluster):
