@@ -93,7 +93,7 @@ class SlurmSource:
         except NoSuchJob:
             job = self._job = replace(before, state="forgotten")
         except Problem as problem:
-            self._tell(str(problem))
+            self._tell(f"The job's state may be out of date: {problem}")
             return False
         moved = (job.restarts, job.nodes) != (before.restarts, before.nodes)
         stays = job.state == "ending" or (job.state in _ON_NODES and not moved)
@@ -109,7 +109,7 @@ class SlurmSource:
             try:
                 self._allocation = self._allocation or self._watch_nodes()
             except Problem as problem:
-                error = str(problem)
+                error = f"The job's nodes are not watched: {problem}"
         elif job.nodes or job.state == "requeued":  # else it has never run
             self._read_remains()
         self._tell(error)

@@ -81,9 +81,9 @@ def scheduled_state(run: RunFacts, diagnosis: Diagnosis, seen: RunState) -> RunS
 def scheduler_notes(run: RunFacts, cause: Cause | None) -> list[str]:
     if (job := run.scheduled) is None:
         return []
-    said = job.state == "running" or (cause and cause.summary.startswith(_sentence(job)))
-    notes = [] if said else [_sentence(job)]
-    return [*notes, f"The job's state may be out of date: {job.error}"] if job.error else notes
+    obvious = job.state == "running" and run.alive
+    said = obvious or (cause is not None and cause.summary.startswith(_sentence(job)))
+    return [note for note in (None if said else _sentence(job), job.error) if note]
 
 
 def _verdict(run: RunFacts, job: JobReading, told: list[Finding]) -> Finding:

@@ -186,7 +186,7 @@ class JobReading:
     time_limit: str | None = None
     exit_code: int | None = None
     signal: int | None = None
-    error: str | None = None  # why this may be out of date
+    error: str | None = None  # what could not be learnt, and the remedy
 
 
 @dataclass(frozen=True, slots=True)

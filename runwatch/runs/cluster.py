@@ -110,6 +110,9 @@ class Cluster:
         return ordered
 
     def _see_job(self, reading: JobReading) -> None:
+        if self.scheduled and self.scheduled.state == "suspended":
+            for host in self.hosts.values():  # The silence until now was no hang.
+                host.back_at = reading.at
         texts = {name: getattr(reading, name) for name in ("reason", "time_limit", "error")}
         self.scheduled = replace(reading, **{k: v and plain(v) for k, v in texts.items()})
         for name in self.hosts.keys() - reading.hosts:  # The job's end closed the way, not a fault.

@@ -33,6 +33,7 @@ class Roster:
         for member in members:
             for log in member.process.shared_logs:
                 self._writers[log].append(member)
+        self._by_srun = any((m.process.rendezvous or "").startswith("slurm:") for m in members)
         if not members:
             self._owners = _owners_by_name(logs)
         self._single_launcher = len(set(logs) - self._owners.keys()) == 1 and not members
@@ -47,7 +48,7 @@ class Roster:
         if labels and (rank := labels.rank_of(speaker)) is not None:
             return rank
         if speaker.local_rank is None:
-            return None
+            return speaker.task if self._by_srun else None
         processes = [member.process for member in self._possible_writers(log, speaker)]
         ranks = {p.rank for p in processes if p.local_rank == speaker.local_rank}
         if len(ranks) == 1:
