@@ -84,7 +84,7 @@ class JobFinder:
         if self._tracer.printed_to(rank.process.pid):
             return None
         terminals = self._tracer.terminals(rank.process.pid) | self._tracer.terminals(launcher)
-        return find_pane(rank.launcher, terminals, processes) if terminals else None
+        return find_pane(rank.process, terminals, processes) if terminals else None
 
     def _launch(self, ranks: List[Rank], processes: Processes) -> List[Message]:
         launcher = ranks[0].launcher

@@ -6,11 +6,13 @@ import re
 import select
 import subprocess
 import time
+from itertools import takewhile
 from typing import Iterable, List, NamedTuple, Optional
 
 from .holders import is_ours
 from .lineage import Processes, ancestors
 from .procfs import Process, descriptors
+from .roles import is_interactive_shell
 
 _PREFIX = "/dev/tmux:"  # No such file, but a place that no stuck mount can hold up.
 _PATIENCE_S = 2.0
@@ -22,14 +24,14 @@ class Pane(NamedTuple):
     socket: str
     id: str
     terminal: str
-    launcher: int
-    launcher_started: int
-    typed: str  # the arguments of the command that the pane's shell ran. They stay on the node
+    command: int  # the process that was started from the pane's prompt
+    started: int
+    typed: str  # its arguments, which stay on the node
 
     @property
     def path(self) -> str:
-        """Each launch has a log of its own, though the pane is the same."""
-        return "tmux pane {} (process {})".format(self.id, self.launcher)
+        """Each command has a log of its own, though the pane is the same."""
+        return "tmux pane {} (process {})".format(self.id, self.command)
 
     @property
     def source(self) -> str:
@@ -46,8 +48,8 @@ def pane_at(source: str) -> Optional[Pane]:
     return Pane(*json.loads(source[len(_PREFIX) :])) if source.startswith(_PREFIX + "[") else None
 
 
-def find_pane(launcher: Process, terminals: Iterable[str], processes: Processes) -> Optional[Pane]:
-    line = [launcher, *ancestors(launcher, processes)]
+def find_pane(rank: Process, terminals: Iterable[str], processes: Processes) -> Optional[Pane]:
+    line = [rank, *ancestors(rank, processes)]
     environ = next((each.image.environ for each in line if "TMUX" in each.image.environ), {})
     address = re.fullmatch(r"(/.*),(\d+),-?\d+", environ.get("TMUX", ""))
     pane = environ.get("TMUX_PANE", "")
@@ -60,9 +62,10 @@ def find_pane(launcher: Process, terminals: Iterable[str], processes: Processes)
     terminal = min(served.intersection(terminals), default=None)
     if not terminal:
         return None
-    shells = {each.pid for each in line if each.parent == server.pid}
-    typed = next((" ".join(each.image.argv[1:]) for each in line if each.parent in shells), "")
-    return Pane(server.pid, address.group(1), pane, terminal, launcher.pid, launcher.started, typed)
+    above = takewhile(lambda each: each is not server and not is_interactive_shell(each), line[1:])
+    command = [rank, *above][-1]
+    typed = " ".join(command.image.argv[1:])
+    return Pane(server.pid, address.group(1), pane, terminal, command.pid, command.started, typed)
 
 
 def capture(pane: Pane, rows: Optional[int]) -> Optional[Screen]:

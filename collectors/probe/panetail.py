@@ -50,8 +50,8 @@ class PaneTail(Tail):
         return piece
 
     def _job_lives(self) -> bool:
-        fields = read_text("/proc/{}/stat".format(self._pane.launcher)).rpartition(")")[2].split()
-        return fields[19:20] == [str(self._pane.launcher_started)]
+        fields = read_text("/proc/{}/stat".format(self._pane.command)).rpartition(")")[2].split()
+        return fields[19:20] == [str(self._pane.started)]
 
     def _look(self) -> Optional[Piece]:
         if self.mark:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from contextlib import suppress
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from .launchers import VARIABLES
 
@@ -154,6 +154,11 @@ class Descriptor(NamedTuple):
 
 def descriptors(pid: int) -> List[Descriptor]:
     return [Descriptor(pid, number) for number in _numbers_in("/proc/{}/fd".format(pid))]
+
+
+def thread_names(pid: int) -> Iterator[str]:
+    folder = "/proc/{}/task".format(pid)
+    return (read_text("{}/{}/comm".format(folder, each)) for each in _numbers_in(folder))
 
 
 def _numbers_in(folder: str) -> List[int]:

@@ -6,7 +6,15 @@ from . import ray
 from .launchers import convention_of, number, place_of
 from .lineage import Processes, Rank, ancestors, by_age, identity
 from .procfs import Process
-from .roles import is_helper, is_launcher, named_like_training, ray_title
+from .roles import (
+    is_helper,
+    is_interactive_shell,
+    is_launcher,
+    named_like_training,
+    never_trains,
+    ray_title,
+    script_of,
+)
 from .workers import with_workers
 
 
@@ -39,13 +47,13 @@ class RankFinder:
 
 
 def _with_eldest_as_launcher(ranks: List[Rank]) -> List[Rank]:
-    """Init and Ray's daemon outlive many jobs: their age and output say nothing of this one."""
+    """Init, a prompt and Ray's daemon outlive many jobs, and say nothing of this one."""
     eldest: Dict[Tuple[int, Optional[str]], Process] = {}
     result = []
     for rank in sorted(ranks, key=lambda rank: by_age(rank.process)):
         parent = rank.launcher
         is_init = parent.name == "systemd" or (parent.pid == 1 and not parent.image.is_python)
-        if is_init or ray_title(rank.process):
+        if is_init or is_interactive_shell(parent) or ray_title(rank.process):
             key = (parent.pid, rank.place.rendezvous)
             rank = rank._replace(launcher=eldest.setdefault(key, rank.process))
         result.append(rank)
@@ -60,7 +68,7 @@ def _candidates(processes: Processes) -> List[Rank]:
     for process in processes.values():
         parent = processes.get(process.parent)
         convention = convention_of(process.image.environ, parent.image.environ if parent else {})
-        if not convention or is_helper(process):
+        if not convention or never_trains(process):
             continue
         if parent and (parent.image.pending or is_helper(parent)):
             continue
@@ -79,13 +87,13 @@ def _candidates(processes: Processes) -> List[Rank]:
 
 
 def _first_python(process: Process, children: Dict[int, List[Process]]) -> Optional[Process]:
-    """The process itself, or the Python under a wrapper such as `bash`, `numactl` or `nsys`."""
+    """The process itself, or the Python under a wrapper such as `bash`, `conda run` or `nsys`."""
     level = [process]
     for _ in range(5):
         for member in level:
-            if member.image.is_python:
+            if member.image.is_python and script_of(member) != "conda":
                 return member
-        level = [c for member in level for c in children.get(member.pid, []) if not is_helper(c)]
+        level = [c for member in level for c in children.get(member.pid, []) if not never_trains(c)]
     return None
 
 

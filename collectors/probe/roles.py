@@ -13,10 +13,11 @@ _LAUNCHER = re.compile(
 _HELPER = re.compile(
     r"runwatch.probe|resource_tracker|_inductor.compile_worker|wandb-(core|service)"
 )
+_PYTHON = re.compile(r"(.*/)?python[\d.]*")
 # These may hold a device, or inherit a rank's variables from an interactive allocation.
 _TOOL = re.compile(
-    r"runwatch|ipykernel(_launcher)?|jupyter([-_]\w+)*|[iI][pP]ython3?|tensorboard(\.main)?"
-    r"|pip3?|conda|ray|nvitop|gpustat|vllm(\.entrypoints\..+)?|sglang\.launch_server"
+    r"ipykernel(_launcher)?|jupyter([-_]\w+)*|[iI][pP]ython3?|tensorboard(\.main)?"
+    r"|pip3?|ray|nvitop|gpustat|vllm(\.entrypoints\..+)?|sglang\.launch_server"
 )
 _TRAINING_NAME = re.compile(r"(?<![a-z])((pre)?train(?!ed)|fine.?tun|sft)", re.IGNORECASE)
 _TRAINING_OPTION = re.compile(r"--(lr|learning.rate|do.train|(\w+[-_])*epochs)(=|$)")
@@ -27,17 +28,27 @@ def is_launcher(process: Process) -> bool:
 
 
 def is_helper(process: Process) -> bool:
-    """Never a rank, whatever its variables say and whatever it holds."""
-    image = process.image
-    is_prompt = image.is_python and len(image.argv) == 1 and "python" in image.argv[0]
+    """It serves a rank or a job, as does all that it starts."""
     return (
         process.name == "pt_data_worker"
-        or is_prompt
-        or ray_title(process).startswith("IDLE")
-        or image.environ.get("MS_ROLE", "MS_WORKER") != "MS_WORKER"
-        or bool(_TOOL.fullmatch(script_of(process)))
-        or bool(_HELPER.search(" ".join(image.argv[:6])))
+        or process.image.environ.get("MS_ROLE", "MS_WORKER") != "MS_WORKER"
+        or script_of(process) == "runwatch"
+        or bool(_HELPER.search(" ".join(process.image.argv[:6])))
     )
+
+
+def never_trains(process: Process) -> bool:
+    """Whatever its variables say, and whatever it holds."""
+    is_prompt = len(process.image.argv) == 1 and _PYTHON.fullmatch(process.image.argv[0])
+    return (
+        bool(is_prompt or _TOOL.fullmatch(script_of(process)))
+        or ray_title(process).startswith("IDLE")
+        or is_helper(process)
+    )
+
+
+def is_interactive_shell(process: Process) -> bool:
+    return process.is_shell and all(word.startswith("-") for word in process.image.argv[1:])
 
 
 def is_spawned(process: Process) -> bool:

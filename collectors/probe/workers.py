@@ -1,14 +1,13 @@
 """Find the ranks that no variable marks: spawned workers, and processes that hold a device."""
 
-import glob
 import re
 from typing import Dict, List, Optional, Set
 
 from .holders import is_ours
 from .launchers import NOWHERE, Place, master_of, number
 from .lineage import Processes, Rank, ancestors, by_age
-from .procfs import Process, read_text
-from .roles import is_helper, is_launcher, is_spawned, named_like_training, ray_title
+from .procfs import Process, thread_names
+from .roles import is_launcher, is_spawned, named_like_training, never_trains, ray_title
 
 _GROUP_THREAD = re.compile(r"pt_(gloo|nccl|hccl)|gloo_tcp_loop")
 _LOOPBACK = re.compile(r"localhost|127\.|::1|0\.0\.0\.0")
@@ -40,7 +39,7 @@ def with_workers(marked: List[Rank], processes: Processes, holders: Set[int]) ->
 
 
 def _may_train(process: Process) -> bool:
-    return process.image.is_python and not is_helper(process) and is_ours(process)
+    return process.image.is_python and not never_trains(process) and is_ours(process)
 
 
 def _families(processes: Processes, holders: Set[int]) -> Dict[int, List[Process]]:
@@ -69,8 +68,7 @@ def _only_starts(outer: Rank, family: List[Process], holders: Set[int]) -> bool:
 
 def _at_work(process: Process, holders: Set[int]) -> bool:
     """It holds a device or has joined a process group, which a pool's worker does not."""
-    threads = glob.iglob("/proc/{}/task/*/comm".format(process.pid))
-    return process.pid in holders or any(_GROUP_THREAD.match(read_text(each)) for each in threads)
+    return process.pid in holders or any(map(_GROUP_THREAD.match, thread_names(process.pid)))
 
 
 def _workers(

@@ -1,0 +1,30 @@
+import pytest
+
+from runwatch.model.devices import Device
+from runwatch.model.readings import RankProcess
+from runwatch.runs.placement import place
+
+
+@pytest.mark.parametrize(
+    ("vendor", "variables", "expected"),
+    [
+        ("nvidia", "", 1),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=3,2", 2),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=3", 3),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=GPU-2,GPU-0ab", 0),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=", None),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=-1,2,3", None),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=MIG-0ab", None),
+        ("nvidia", "CUDA_VISIBLE_DEVICES=1,2,3 FLAGS_selected_gpus=2", 3),
+        ("ascend", "ASCEND_RT_VISIBLE_DEVICES=2,3 CUDA_VISIBLE_DEVICES=0", 3),
+        ("amd", "CUDA_VISIBLE_DEVICES=2,3", 3),
+        ("amd", "HIP_VISIBLE_DEVICES=1,0 CUDA_VISIBLE_DEVICES=2,3", 0),
+        ("amd", "ROCR_VISIBLE_DEVICES=2,3 HIP_VISIBLE_DEVICES=1,0", 2),
+    ],
+)
+def test_local_rank_1_gets_the_device_that_its_variables_leave_it(vendor, variables, expected):
+    devices = [Device(index, vendor, uuid=f"GPU-{index}abc") for index in range(4)]
+    visible = dict(pair.split("=") for pair in variables.split())
+    process = RankProcess(9, 8, 0, local_rank=1, visible_devices=visible)
+    device, _ = place(process, devices, same_ids=True)
+    assert (device and device.index) == expected
