@@ -185,10 +185,8 @@ class HostWatch:
                 self._stacks.hear(frame.message)
             case "chunk":
                 self._surveyor.chunk(frame)
-            case "unreadable":
+            case "unreadable" | "stalled":
                 self._surveyor.unreadable(frame)
-            case "stalled":
-                self._surveyor.stalled(frame)
             case "tool_output" | "tool_late" | "tool_failed" | "tool_missing":
                 poller.handle(frame)
 

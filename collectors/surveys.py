@@ -114,15 +114,10 @@ class Surveyor:
 
     def unreadable(self, frame: Frame) -> None:
         request = frame.message["id"]
-        self._emit(LogProblem(self._requested[request].id, frame.at, frame.message["problem"]))
-        if self._owed:
-            self._owed.pop(request, None)
-
-    def stalled(self, frame: Frame) -> None:
-        request, cause = frame.message["id"], frame.message["problem"]
-        log = self._requested.pop(request)
-        self._ledger.release(log)
-        self._emit(LogProblem(log.id, frame.at, f"{cause}; check its server and the network"))
+        log = self._requested[request]
+        if frame.message["kind"] == "stalled":  # The probe has let go of it.
+            self._ledger.release(self._requested.pop(request))
+        self._emit(LogProblem(log.id, frame.at, frame.message["problem"]))
         if self._owed:
             self._owed.pop(request, None)
 

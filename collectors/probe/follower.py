@@ -92,7 +92,8 @@ class Follower:
         except Stuck as stuck:
             if stuck.has_stalled:  # The client asks again, here or on a host that can read it.
                 del self._logs[number]
-                self._send({"kind": "stalled", "id": number, "problem": stuck.strerror}, b"")
+                problem = "{}; check its server and the network".format(stuck.strerror)
+                self._send({"kind": "stalled", "id": number, "problem": problem}, b"")
             return False
         except OSError as error:
             if log.problem != explain(error):

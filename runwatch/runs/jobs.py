@@ -83,12 +83,8 @@ class Job:
         return all(member.process.presumed for member in self.members.values())
 
     def admit(self, host: str, process: RankProcess, at: float) -> Member:
-        # What looked like a lone process may turn out to have a number, or to be a launcher.
-        if process.rank is not None:
+        if process.rank is not None:  # A spawned worker is numbered once all of them work.
             self.members.pop((host, process.pid), None)
-        starter = self.members.get((host, process.launcher_pid))
-        if starter and starter.gone_at == at:
-            del self.members[host, process.launcher_pid]
         self.meeting_point = (self.meeting_point[0], self.world_size or process.world_size)
         key = (host, process.pid) if process.rank is None else process.rank
         member = self.members[key] = self.members.get(key) or Member(host, process)
@@ -123,6 +119,8 @@ class Jobs:
         for member in self._living.get(reading.host, ()):
             if (member.process.pid, member.process.started_at) not in present:
                 member.gone_at = reading.at
+                if member.process.pid in starters:
+                    self._forget(member)
         living = self._living[reading.host] = []
         for (launcher, _), processes in launches.items():
             job = self._job_of(launcher, processes)
@@ -146,6 +144,15 @@ class Jobs:
                 )
                 member.stack = Stack(stack.pid, frames, stack.error and plain(stack.error))
                 member.stack_at = reading.at
+
+    def _forget(self, starter: Member) -> None:
+        """It passed for a rank until the workers that it spawned came into view."""
+        for job in self._jobs:
+            job.members = {key: each for key, each in job.members.items() if each is not starter}
+        self._jobs = [job for job in self._jobs if job.members]
+        for known in self._launched.values():
+            for rendezvous in [key for key, job in known.items() if not job.members]:
+                del known[rendezvous]
 
     def _job_of(self, launcher: _Launcher, processes: Sequence[RankProcess]) -> Job:
         known, rendezvous = self._launched[launcher], processes[0].rendezvous

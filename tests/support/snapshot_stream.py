@@ -8,7 +8,7 @@ from runwatch.reports.formats import render
 from runwatch.wiring import watch_for
 
 if __name__ == "__main__":
-    ssh_config, target = sys.argv[1:]
-    options = Options((target,), ssh_config=ssh_config, interval=0.5)
+    ssh_config, *targets = sys.argv[1:]
+    options = Options(tuple(targets), ssh_config=ssh_config, interval=0.5)
     for snapshot in watch_for(options, previews=True).snapshots():
         print(json.dumps(json.loads(render(snapshot, "json"))), flush=True)
