@@ -10,7 +10,7 @@ import paramiko
 from runwatch.collectors.channel import Refused, Unreachable
 from runwatch.collectors.ssh.connection import Connection
 from runwatch.collectors.ssh.deadline import Deadline
-from runwatch.collectors.ssh.link import Link
+from runwatch.collectors.ssh.link import Link, TunnelLink
 from runwatch.collectors.ssh.openssh import NeedsOpenSsh
 from runwatch.collectors.ssh.settings import Settings
 
@@ -44,7 +44,7 @@ class Bastion:
 
     def tunnel(self, connection: Connection, host: Settings, deadline: Deadline) -> Link:
         try:
-            return Link(
+            return TunnelLink(
                 connection.session.open_channel(
                     "direct-tcpip",
                     (host.hostname, host.port),

@@ -55,7 +55,8 @@ class KeyFile:
                 return
 
     def _load(self, passphrase: bytes | None) -> None:
-        self.key = paramiko.PKey.from_path(self._path, passphrase)
+        # Whatever its annotation says, it takes only bytes.
+        self.key = paramiko.PKey.from_path(self._path, passphrase)  # type: ignore[arg-type]
         self.key.public_blob = None  # certificates are renewed, so each login reads them afresh
 
 

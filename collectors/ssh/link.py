@@ -1,21 +1,18 @@
-"""The bytes between us and an SSH server: a TCP connection, a tunnel, or a proxy command."""
+"""The bytes between us and an SSH server: a TCP connection, or a tunnel through a bastion."""
 
 import contextlib
 import errno
-import os
-import signal
 import socket
-import subprocess
 import threading
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from typing import Any
 
 import paramiko
+from paramiko.common import cMSG_CHANNEL_CLOSE
 
 from runwatch.collectors.channel import Refused, Unreachable
 from runwatch.collectors.ssh.deadline import Deadline
-from runwatch.collectors.ssh.openssh import is_refusal
 
 
 class Link:
@@ -24,56 +21,44 @@ class Link:
 
     def cut(self) -> None:
         """Wake whoever waits on the socket. Safe from any thread, and more than once."""
-        with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
-            if isinstance(self.socket, paramiko.Channel):
-                self.socket.close()
-            else:
-                self.socket.shutdown(socket.SHUT_RDWR)
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
 
     def failure(self) -> Refused | Unreachable | None:
         """Why the link broke, where it knows better than the SSH session does."""
         return None
 
 
-class ProxyLink(Link):
-    def __init__(self, command: list[str]) -> None:
-        ours, theirs = socket.socketpair()
-        super().__init__(ours)
-        self._last_words = ""
-        self._refused = False
-        with theirs:
-            # In a session of its own it cannot ask questions on top of the screen.
-            self._process = subprocess.Popen(
-                command,
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=subprocess.PIPE,
-                errors="replace",
-                start_new_session=True,
-            )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-
-    def _listen(self) -> None:
-        with self._process:
-            for line in self._process.stderr or ():
-                self._refused |= is_refusal(line)
-                if line.strip() and not line.startswith(("stdio forwarding", "Warning:")):
-                    self._last_words = line.strip()[:200]
+class TunnelLink(Link):
+    def __init__(self, channel: paramiko.Channel) -> None:
+        channel.transport = _SilentAfterClose(channel.transport)  # type: ignore[assignment]
+        super().__init__(channel)
 
     def cut(self) -> None:
-        super().cut()
-        if self._process.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGHUP)
+        self.socket.close()
 
-    def failure(self) -> Refused | Unreachable | None:
-        self._listener.join(0.3)
-        if not self._last_words:
-            return None
-        return (Refused if self._refused else Unreachable)(
-            f"the proxy failed ({self._last_words}); check ProxyJump or ProxyCommand with `ssh`"
-        )
+
+class _SilentAfterClose:
+    """A bastion's session, as one of its channels sees it.
+
+    paramiko lets one thread's data follow another's close, and for that sshd ends the whole
+    session, with every other host's tunnel.
+    """
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        self._sending = threading.Lock()
+        self._closed = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        # A session that has broken closes its channels, which is how their users hear of it.
+        with self._sending, contextlib.suppress(OSError, EOFError, paramiko.SSHException):
+            if not self._closed:
+                self._closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)
+                self._session._send_user_message(message)
 
 
 def dial(hostname: str, port: int, deadline: Deadline) -> Link:

@@ -78,7 +78,7 @@ class Login:
             if blob in self._keys_offered:
                 continue
             self._keys_offered.add(blob)
-            with contextlib.suppress(paramiko.SSHException, EOFError):
+            with contextlib.suppress(paramiko.SSHException):
                 return self._session.auth_publickey(self._settings.user, key)
             if self._session.is_active():
                 continue

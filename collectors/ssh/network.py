@@ -11,10 +11,11 @@ from runwatch.collectors.ssh.connection import Connection
 from runwatch.collectors.ssh.deadline import Deadline
 from runwatch.collectors.ssh.destination import Destination
 from runwatch.collectors.ssh.known_hosts import KnownHost, UnknownKey
-from runwatch.collectors.ssh.link import Link, ProxyLink, dial
+from runwatch.collectors.ssh.link import Link, dial
 from runwatch.collectors.ssh.login import Credentials
 from runwatch.collectors.ssh.new_hosts import NewHosts
 from runwatch.collectors.ssh.openssh import NeedsOpenSsh, Route
+from runwatch.collectors.ssh.proxy import ProxyLink
 from runwatch.collectors.ssh.settings import Settings, read_settings
 from runwatch.collectors.ssh.shell import Shell
 from runwatch.collectors.ssh.turns import Turns

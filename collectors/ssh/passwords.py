@@ -42,7 +42,8 @@ class Account:
                 further = self._try(attempt, session, method)
         if further is None and attempt.answers:
             what = "password" if attempt.gave_only_the_password else "password or code"
-            raise Refused(f"the {what} was refused for user {settings.user}; {_RETYPE}")
+            fate = "was refused" if session.is_active() else "was answered by a hang-up"
+            raise Refused(f"the {what} {fate} for user {settings.user}; {_RETYPE}")
         return further
 
     def _try(
@@ -50,7 +51,7 @@ class Account:
     ) -> list[str] | None:
         if len(self.rejected_by) >= (_REJECTIONS_IN_A_ROW if self.accepted else 1):
             raise Refused(
-                f"no login was tried, since {self.rejected_by[-1]} refused what was typed; {_RETYPE}"
+                f"no login was tried, since {self.rejected_by[-1]} refused the last; {_RETYPE}"
             )
         further = attempt.make(session, method)
         if further is None and attempt.answers:

@@ -1,4 +1,4 @@
-"""Keep the handshakes with each server under its MaxStartups."""
+"""Keep the handshakes with each server under its MaxStartups, and spare it hopeless ones."""
 
 import contextlib
 import threading
@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from runwatch.collectors.channel import Unreachable
 from runwatch.collectors.ssh.deadline import Deadline
+from runwatch.collectors.ssh.proxy import ProxyRefused
 from runwatch.collectors.ssh.settings import Settings
 
 HANDSHAKES_AT_ONCE = 8  # by default, sshd starts dropping logins at 10
@@ -15,6 +16,7 @@ HANDSHAKES_AT_ONCE = 8  # by default, sshd starts dropping logins at 10
 class Turns:
     def __init__(self) -> None:
         self._places: dict[Hashable, threading.Semaphore] = {}
+        self._refusals: dict[Hashable, str] = {}
         self._answered_at: dict[Hashable, float] = {}
         self._timed_out_at: dict[Hashable, float] = {}
 
@@ -26,10 +28,15 @@ class Turns:
         places = self._places.setdefault(gate, threading.Semaphore(HANDSHAKES_AT_ONCE))
         server, began = _server(host), time.monotonic()
         with deadline.holding(places):
+            if gate in self._refusals:
+                raise ProxyRefused(self._refusals[gate])
             if self._timed_out_at.get(server, 0) > began > self._answered_at.get(server, 0):
                 raise Unreachable("its server answered none of the logins before; check its load")
             try:
                 yield
+            except ProxyRefused as refusal:
+                self._refusals[gate] = str(refusal)
+                raise
             finally:
                 ends = self._timed_out_at if deadline.passed else self._answered_at
                 ends[server] = time.monotonic()

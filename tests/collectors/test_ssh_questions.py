@@ -108,6 +108,15 @@ def test_with_nobody_to_ask_nothing_is_tried(cluster, client, config, why):
     assert logged("Failed") + logged("Postponed") + logged("failure") == 0
 
 
+def test_an_ssh_inside_a_proxy_command_tries_no_empty_password(cluster, client):
+    logged = log_of(cluster.hosts["password"])
+    proxy = f"ProxyCommand ssh -F {cluster.ssh_config} -o BatchMode=no password nc %h %p"
+    lines = client.log_in("n[1-24]", config=aliases(cluster.hosts["node01"]) + proxy)
+    assert sum("a proxy command cannot ask" in line for line in lines) == 24
+    assert logged("Failed") == 0
+    assert logged("Connection closed") + logged("Connection reset") <= 8
+
+
 def test_a_passphrase_is_asked_for_once(cluster, client, tmp_path):
     with cluster.authorized_keys.open("a") as file:
         print(make_key(tmp_path / "locked", passphrase="sesame"), file=file)
