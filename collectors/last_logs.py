@@ -70,7 +70,7 @@ class LastLogs:
         self._surveyed = True
         lasting = {file["path"] for file in survey["logs"] if file["lasting"]}
         running: dict[tuple[int, int], set[str]] = {}
-        for rank in (rank for rank in survey["ranks"] if not rank["presumed"]):
+        for rank in (rank for rank in survey["ranks"] if not rank.get("presumed")):
             launch = (rank["launcher_pid"], rank["launcher_started"])
             paths = running.setdefault(launch, self._launches.get(launch, set()))
             paths.update(lasting.intersection(rank["own_logs"] + rank["shared_logs"]))

@@ -18,7 +18,7 @@ from .outputs import FileKey, OpenFile, Tracer, opened_logs
 from .panes import Pane, find_pane
 from .procfs import container_pid
 from .ranks import RankFinder
-from .slurm import slurm_job_of
+from .slurm import STEP_DAEMON, slurm_job_of, srun_of
 
 
 class Jobs(NamedTuple):
@@ -62,8 +62,8 @@ class JobFinder:
             pane = self._pane(ranks[0], processes)
             if pane:
                 panes[pane.path] = pane.source
-                for rank in launch:
-                    rank["shared_logs"].append(pane.path)
+                for each in launch:
+                    each["shared_logs"].append(pane.path)
             has_log = any(rank["own_logs"] or rank["shared_logs"] for rank in launch)
             if not has_log and not self._logs_are_named:
                 notes += no_log(ranks[0])
@@ -91,9 +91,13 @@ class JobFinder:
         printed: Set[FileKey] = set()
         opened: Set[FileKey] = set()
         pids = {rank.process.pid for rank in ranks}
-        if launcher.pid in processes and launcher.pid not in pids:
+        # What slurmstepd writes to is the node's own log, about everyone's jobs.
+        if launcher.pid in processes and launcher.pid not in pids and launcher.name != STEP_DAEMON:
             printed = self._keys(self._tracer.printed_to(launcher.pid))
             opened = self._keys(opened_logs(launcher.pid))
+        srun = srun_of(ranks[0].process, processes)
+        if srun and not printed:
+            printed = self._keys(self._tracer.printed_to(srun.pid))
         for controller in ray.controllers(ranks[0].process, processes):
             if controller.pid not in pids:
                 printed |= self._keys(self._tracer.printed_to(controller.pid))

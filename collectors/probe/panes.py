@@ -51,7 +51,7 @@ def pane_at(source: str) -> Optional[Pane]:
 def find_pane(rank: Process, terminals: Iterable[str], processes: Processes) -> Optional[Pane]:
     line = [rank, *ancestors(rank, processes)]
     environ = next((each.image.environ for each in line if "TMUX" in each.image.environ), {})
-    address = re.fullmatch(r"(/.*),(\d+),-?\d+", environ.get("TMUX", ""))
+    address = re.fullmatch(r"(.+),(\d+),-?\d+", environ.get("TMUX", ""))
     pane = environ.get("TMUX_PANE", "")
     if not (address and re.fullmatch(r"%\d+", pane)):
         return None
@@ -65,7 +65,8 @@ def find_pane(rank: Process, terminals: Iterable[str], processes: Processes) -> 
     above = takewhile(lambda each: each is not server and not is_interactive_shell(each), line[1:])
     command = [rank, *above][-1]
     typed = " ".join(command.image.argv[1:])
-    return Pane(server.pid, address.group(1), pane, terminal, command.pid, command.started, typed)
+    socket = os.path.join("/proc/{}/cwd".format(server.pid), address.group(1))
+    return Pane(server.pid, socket, pane, terminal, command.pid, command.started, typed)
 
 
 def capture(pane: Pane, rows: Optional[int]) -> Optional[Screen]:

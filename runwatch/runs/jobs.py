@@ -116,11 +116,15 @@ class Jobs:
             launches[launcher, process.rendezvous].append(process)
         # A reboot hands out the same process ids again.
         present = {(process.pid, process.started_at) for process in reading.ranks}
-        for member in self._living.get(reading.host, ()):
-            if (member.process.pid, member.process.started_at) not in present:
-                member.gone_at = reading.at
-                if member.process.pid in starters:
-                    self._forget(member)
+        before = {
+            (m.process.pid, m.process.started_at): m for m in self._living.get(reading.host, ())
+        }
+        newcomers = (each for each in reading.ranks if (each.pid, each.started_at) not in before)
+        starters = {(process.launcher_pid, process.launched_at) for process in newcomers}
+        for identity in before.keys() - present:
+            before[identity].gone_at = reading.at
+            if identity in starters:
+                self._forget(before[identity])
         living = self._living[reading.host] = []
         for (launcher, _), processes in launches.items():
             job = self._job_of(launcher, processes)
