@@ -17,11 +17,11 @@ _DELETED = " (deleted)"
 _RESCAN_S = 20.0
 _SYSTEM_FILE = re.compile(r"/(dev|proc|sys)/|/memfd:|.*/ascend/log/|.*/session_[^/]+/logs/")
 # These read a job's output, but the files that they write are about something else.
-_BYSTANDER = re.compile(r"sshd|systemd|containerd|dockerd|conmon|isulad|tmux|jupyter|node$|code")
-# Of all that hold a terminal's other end, only these copy it to a file.
-_TERMINAL_COPIER = re.compile(
-    r"script|mpirun|mpiexec|[op]rte|slurmstepd|expect|unbuffer|tclsh|python"
+_BYSTANDER = re.compile(
+    r"sshd|slurmstepd|systemd|containerd|dockerd|conmon|isulad|tmux|jupyter|node$|code"
 )
+# Of all that hold a terminal's other end, only these copy it to a file.
+_TERMINAL_COPIER = re.compile(r"script|mpirun|mpiexec|[op]rte|expect|unbuffer|tclsh|python")
 
 
 class OpenFile(NamedTuple):

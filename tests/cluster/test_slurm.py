@@ -92,8 +92,10 @@ def test_only_the_named_jobs_ranks_are_shown(slurm):
         (node, "ok") for node in NODES
     ]
     assert our_steps(slurm) == 0
-    found = {run["id"]: places(run) for run in slurm.snapshot(*NODES)["runs"]}
-    assert found == {f"slurm:{job}.0": ALL, f"slurm:{other}.0": ALL}
+    assert len(run["logs"]) == 1
+    without_slurm = slurm.snapshot(*NODES)["runs"]
+    found = {run["id"]: (places(run), run["step"], len(run["logs"])) for run in without_slurm}
+    assert found == {f"slurm:{id}.0": (ALL, 5, 1) for id in (job, other)}
 
 
 def test_closed_ssh_is_made_up_for_by_one_step_a_node(slurm, monkeypatch):
