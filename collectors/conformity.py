@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 def checked(value: T, annotation: Any = None) -> T:
     """`value`, if it is what the annotation says; by default, what its own class says."""
-    if not _test_for(annotation or type(value))(value):
+    annotation = annotation or type(value)
+    if not _test_for(annotation)(value):
         raise Garbled("a value is of the wrong kind")
     return value
 

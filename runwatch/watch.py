@@ -3,8 +3,10 @@
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from statistics import median_low
 
 from runwatch.model.feed import Excerpt
 from runwatch.model.readings import Reading, Source, StackReading, StackSource
@@ -78,13 +80,15 @@ class Watch:
     def snapshots(self) -> Iterator[Snapshot]:
         self.start()
         rest_s = _GATHER_S
+        costs_s: deque[float] = deque(maxlen=7)  # A burst on one host must not freeze the others.
         while not self._closed.is_set():
             deadline = time.monotonic() + rest_s
             while (left_s := deadline - time.monotonic()) > 0 and not self._closed.is_set():
                 self._fold_next(left_s)
             began = time.monotonic()
             snapshot = self._snapshot()
-            rest_s = max(_GATHER_S, (time.monotonic() - began) / _WORK_SHARE)
+            costs_s.append(time.monotonic() - began)
+            rest_s = max(_GATHER_S, median_low(costs_s) / _WORK_SHARE)
             yield snapshot
             self._fold_next(_IDLE_S)
 

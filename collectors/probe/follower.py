@@ -16,6 +16,8 @@ from .procfs import read_link
 from .tail import Mark, Piece, Tail, explain
 
 _DESCRIPTOR = re.compile(r"/proc/\d+/fd/")
+_BURST_BYTES = 64 << 20
+_BYTES_A_SECOND = 4 << 20  # of a log's growth, so that a flood cannot keep the node busy
 
 
 class _Log:
@@ -25,9 +27,12 @@ class _Log:
         self.problem: Optional[str] = None
         self.unsent: "deque[Piece]" = deque()  # a slow read ends after we have stopped waiting
         self._wants_preview = wants_preview
+        self._began = time.monotonic()
+        self._credit: Optional[int] = None  # in bytes; all that was there at first is free
 
     def read(self) -> None:
-        if self.unsent:
+        earned = _BURST_BYTES + _BYTES_A_SECOND * (time.monotonic() - self._began)
+        if self.unsent or (self._credit or 0) + earned < 0:
             return
         if self.tail.path.startswith("/proc/") and not named_like_metrics(self.tail.path):
             self.tail.hold()
@@ -35,6 +40,7 @@ class _Log:
         self._wants_preview = False
         piece = preview or self.tail.read()
         if piece:
+            self._credit = (piece.size if self._credit is None else self._credit) - len(piece.data)
             self.unsent.append(piece)
 
 

@@ -122,7 +122,8 @@ def _on(mount: Mount, work: Callable[[], T]) -> T:
             if not earlier:
                 if len(_calls) >= MAX_CALLS:
                     raise Stuck(what, 0)
-                ours = _calls[mount.device] = Call(what, work, mount)
+                ours = Call(what, work, mount)
+                _calls[mount.device] = ours
                 break
         earlier.wait()
     return ours.result()

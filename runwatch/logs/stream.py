@@ -63,6 +63,9 @@ class LogStream:
     def cut_short(self) -> bool:
         return self._inflater.cut_short
 
+    def refuse(self, reason: str) -> None:
+        self._refusal = reason
+
     def successor(self) -> "LogStream":
         """For the file that takes this one's place: the same program goes on writing."""
         if self.is_metric_file:

@@ -22,6 +22,7 @@ from runwatch.model.records import (
     Settings,
     Speaker,
 )
+from runwatch.runs.flood import FLOODED, FloodGauge
 from runwatch.runs.pace import Stopwatch
 from runwatch.runs.sightings import Sighting, Sightings
 from runwatch.runs.track import Track
@@ -48,6 +49,7 @@ class Log:
         self.caught_up = False
         self.errors = Sightings()
         self.unfinished_errors: list[Error] = []  # in a last line that has no end yet
+        self._gauge = FloodGauge()
         self._generation = 0
         self._outdated = False  # the steps so far are of a metric file that has been rewritten
         self._reached: int | None = None
@@ -80,6 +82,10 @@ class Log:
         return self.last_mark is not None and self.last_mark.kind == "finish"
 
     def read(self, chunk: LogChunk) -> None:
+        if self._gauge.has_overflowed:
+            self.stream.refuse(FLOODED)
+            self.caught_up = False  # so its silence says nothing about the job
+            return
         if chunk.generation != self._generation:
             self._generation = chunk.generation
             self._outdated = self.is_metric_file
@@ -96,6 +102,7 @@ class Log:
                 reader = self.stream.reader
                 self._outdated |= self.is_metric_file
             self._fold(parsed)
+        self._gauge.see(chunk, max((len(t.table) for t in self.tracks.values()), default=0))
         if chunk.reaches_end:
             self.caught_up = True
             peeked = self.stream.peek()

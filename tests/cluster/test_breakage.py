@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,7 @@ def test_twenty_cuts_lose_and_repeat_no_step(cluster):
     text = "".join(f"step {n}/9999 | loss {2 + 1 / n:.6f} | lr 1e-3\n" for n in range(1, 3001))
     log = cluster.folder / "train.log"
     ends = [0, *sorted(chance.sample(range(len(text)), 41)), len(text)]
-    pieces = (text[start:end].encode() for start, end in zip(ends, ends[1:], strict=False))
+    pieces = (text[start:end].encode() for start, end in pairwise(ends))
     append(log, next(pieces))
     live = Live(cluster, *(f"{host.name}:{log}" for host in hosts))
 
@@ -214,11 +215,16 @@ def test_floods_and_garbage_starve_no_other_host(cluster):
     for name, start in [("line.log", b"x" * (8 << 20)), ("lines.log", b"noise\n" * (1 << 20))]:
         append(endless.home / name, start)
         os.truncate(endless.home / name, 1 << 30)
-    live = Live(cluster, *garbled, "flood", "banner", "good", f"endless:{endless.home}/line*.log")
+    append(endless.home / "steps.log", b"step 1 | loss 2.5\n")
+    logs = [f"endless:{endless.home}/{pattern}.log" for pattern in ("line*", "steps")]
+    live = Live(cluster, *garbled, "flood", "banner", "good", *logs)
+    live.until(lambda now: "steps.log" in str(now["runs"]), "the first step")
+    endless.start("seq -f 'step %.0f | loss 2.5' 2 4000000 >>steps.log")
 
     for name in garbled:
         live.until(lambda now, n=name: "garbled" in str(host_in(now, n).get("error")), name)
     live.until(lambda now: host_in(now, "banner")["state"] == "unreachable", "the banner's end")
+    live.until(lambda now: "faster than any" in str(now["problems"]), "the steps to be refused")
     last = steps_on(live, "good:1")
 
     assert [host_in(last, name)["state"] for name in ("good", "flood", "endless")] == ["ok"] * 3
