@@ -9,6 +9,7 @@ from tests.support.cluster import RUNWATCH, Cluster
 from tests.support.host import USER, make_key
 from tests.support.logins import PASSWORD, Client, accounts, log_of
 from tests.support.needs import missing
+from tests.support.waiting import wait_for
 
 PAM = ["UsePAM yes", "PermitRootLogin yes"]
 BY_PASSWORD = [*PAM, "PubkeyAuthentication no", "PasswordAuthentication yes"]
@@ -151,12 +152,17 @@ def test_strict_checking_asks_nothing(client):
     assert "Trust" not in user.shown
 
 
-def test_the_screen_waits_for_the_answer(client):
+def test_the_screen_waits_for_the_answer_and_reconnects_with_it(cluster, client):
+    host = cluster.hosts["password"]
     user = client.at_terminal("password", program=[RUNWATCH])
     user.sees("Password: ")
     assert SCREEN_OPENS not in user.shown
     user.press(f"{PASSWORD}\n")
     user.sees(SCREEN_OPENS)
+    host.power_off()
+    host.boot()
+    wait_for(lambda: user.shown and "Accepted" in host.sshd_log.read_text(), "a second login")
+    assert user.shown.count("Password: ") == 1
     user.press("q")
     user.last_lines(1)
 
