@@ -33,7 +33,7 @@ def unreachable(host: HostRecord, ranks: tuple[int, ...] = ()) -> Finding:
         kind="unreachable",
         severity="warning",
         summary=f"{host.name} {'refused the login' if host.state == 'refused' else what}",
-        advice="The job may well be running there. Check that you can log in to it with ssh.",
+        advice="The job may well be running there. Check that you can still log in to it.",
         evidence=(Evidence(host.error),) if host.error else (),
         ranks=ranks,
         host=host.name,
