@@ -1,5 +1,6 @@
 """Follow one Slurm job through its life: in the queue, on its nodes, and afterwards."""
 
+import glob
 import os
 import threading
 import time
@@ -12,7 +13,7 @@ from runwatch.collectors.hosts import HostPlan, HostSource
 from runwatch.collectors.slurm.allocation import Allocation, for_job
 from runwatch.collectors.slurm.asking import NoSuchJob, look_up
 from runwatch.collectors.slurm.steps import SshOrStep, Steps
-from runwatch.collectors.targets import HostTarget, parse_targets
+from runwatch.collectors.targets import HostTarget
 from runwatch.model.problem import Problem
 from runwatch.model.readings import CaughtUp, JobReading, LogId, LogProblem, Reading
 
@@ -159,11 +160,12 @@ class SlurmSource:
 
     def _read_remains(self) -> None:
         """Read here whatever no node has been asked for."""
-        named = parse_targets([log for log in self._extra_logs if log not in self._read_there])
+        patterns = (log for log in self._extra_logs if log not in self._read_there)
+        named = [path for pattern in patterns for path in _matches(pattern)]
         outputs = [path for path in self._job.outputs if path not in self._read_there]
         found = [path for path in outputs if os.path.isfile(path)]
-        self._read([*found, *named.paths])
-        if not named.paths and self._job.state not in _NOT_OVER:
+        self._read([*found, *named])
+        if not named and self._job.state not in _NOT_OVER:
             for path in outputs:
                 if path not in found:
                     self._hear(LogProblem(LogId(None, path), time.time(), _NOT_HERE))
@@ -190,3 +192,9 @@ class SlurmSource:
                 self._caught_up = True
         if not self._stopping.is_set():
             self._emit(reading)
+
+
+def _matches(pattern: str) -> list[str]:
+    """With no match the pattern itself, so that it is reported."""
+    path = os.path.expanduser(pattern)
+    return [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True)) or [path]

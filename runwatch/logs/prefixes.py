@@ -53,7 +53,7 @@ _PREFIXES = tuple(
         rf"\[(?P<task>\d{{1,6}})\] {_NO_FIGURE}",  # MPICH's -prepend-rank
         rf"[\w.-]{{1,40}}/(?P<task>\d{{1,6}}) (?={_TEE})",  # NeMo-Run, TorchX
         _MPI,
-        rf"(?P<host>{_LIKELY_HOST}): {_NO_VALUE}",  # pdsh
+        rf"(?!slurmstepd)(?P<host>{_LIKELY_HOST}): {_NO_VALUE}",  # pdsh
         rf"(?P<host>{_NAME}): (?={_TEE})",
         rf"{_NOT_A_NAME}(?P<host>{_NUMBERED}{_NAME}): (?={_LINE_START})",
         # SkyPilot, whose `rank` counts nodes

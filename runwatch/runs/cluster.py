@@ -113,8 +113,9 @@ class Cluster:
         if self.scheduled and self.scheduled.state == "suspended":
             for host in self.hosts.values():  # The silence until now was no hang.
                 host.back_at = reading.at
-        texts = {name: getattr(reading, name) for name in ("reason", "time_limit", "error")}
-        self.scheduled = replace(reading, **{k: v and plain(v) for k, v in texts.items()})
+        texts = (reading.reason, reading.time_limit, reading.error)
+        reason, limit, error = (text and plain(text) for text in texts)
+        self.scheduled = replace(reading, reason=reason, time_limit=limit, error=error)
         for name in self.hosts.keys() - reading.hosts:  # The job's end closed the way, not a fault.
             self.hosts[name].state, self.hosts[name].error = "ok", None
 

@@ -82,7 +82,7 @@ ALL = [(0, "node01"), (1, "node01"), (2, "node02"), (3, "node02")]
 
 
 def test_only_the_named_jobs_ranks_are_shown(slurm):
-    pattern = "o %x %5j %N %u %n %t 100%% [a].out"
+    pattern = "o %x %5j %N %u %n %t %J %s 100%% [a].out"
     job, other = train(slurm, "--job-name=a b", f"--output={pattern}"), train(slurm)
     snapshot = slurm.snapshot("--slurm", job)
     [run] = snapshot["runs"]

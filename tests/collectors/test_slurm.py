@@ -111,6 +111,9 @@ def test_a_missing_output_leaves_the_end_state(tools, tmp_path):
     done = runwatch("--slurm", "71", env=environment)
     assert "Slurm job 71 was cancelled" in done.stdout
     assert "slurm-71.out" in done.stderr
+    (tmp_path / "my log").write_text(megatron_log([2.5] * 5))
+    [run] = snapshot_of("--slurm", "71", "--log", tmp_path / "my l*", env=environment)["runs"]
+    assert (run["cause"]["kind"], run["step"]) == ("scheduler", 5)
 
 
 @pytest.mark.parametrize(

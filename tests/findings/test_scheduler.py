@@ -46,6 +46,11 @@ def test_slurms_line_and_its_state_make_one_finding():
     assert "DUE TO TIME LIMIT" in finding.evidence[0].text
 
 
+def test_a_step_daemon_that_names_its_node_is_no_host():
+    run = Scene().write(STEPS + LIMIT.replace("slurmstepd", "slurmstepd-node01")).run()
+    assert (run.cause.kind, run.cause.host) == ("scheduler", None)
+
+
 def running():
     scene = Scene()
     ranks = [process(rank, world_size=2, log=LogId(None, "train.log")) for rank in range(2)]
