@@ -7,6 +7,7 @@ from runwatch.model.readings import LogChunk
 FLOODED = "it gains steps faster than any training run, so the rest is not read; log less often"
 _BURST_STEPS = 300_000
 _STEPS_A_SECOND = 1000
+_BACKLOG_SLACK = 2  # a long log goes on growing while it is read
 
 
 class FloodGauge:
@@ -20,7 +21,7 @@ class FloodGauge:
     def see(self, chunk: LogChunk, steps: int) -> None:
         first = self._first = self._first or replace(chunk, data=b"")
         if chunk.log.host is None or (
-            chunk.generation == first.generation and chunk.offset < first.size
+            chunk.generation == first.generation and chunk.offset < _BACKLOG_SLACK * first.size
         ):
             self._old_steps = steps
         allowed = _BURST_STEPS + _STEPS_A_SECOND * (chunk.at - first.at)
