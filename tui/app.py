@@ -19,7 +19,7 @@ from runwatch.reports.export import export
 from runwatch.tui.help import Help
 from runwatch.tui.look import THEME
 from runwatch.tui.overview import Overview
-from runwatch.tui.stacks_view import StacksView
+from runwatch.tui.places import PLACE_KEYS, PLACES
 from runwatch.tui.view import View
 
 
@@ -38,7 +38,7 @@ class RunwatchApp(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "stacks", "stacks", tooltip="Take the ranks' Python stacks with py-spy"),
+        *PLACE_KEYS,
         Binding("e", "export", "export", tooltip="Write a Markdown snapshot into this folder"),
         Binding("question_mark", "help", "help", tooltip="List the keys"),
         Binding("q", "quit", "quit", tooltip="Quit; the job is not affected"),
@@ -78,14 +78,10 @@ class RunwatchApp(App[None]):
     def action_help(self) -> None:
         self.push_screen(Help(self.screen.active_bindings.values()))
 
-    def action_stacks(self) -> None:
-        view = self.screen
-        if isinstance(view, StacksView):
-            view.take_again()
-        elif isinstance(view, View) and view.run:
-            view.open(StacksView(self.feed, view.run_id))
-        else:
-            self.notify("There is no run to take stacks of")
+    def action_visit(self, name: str) -> None:
+        _, wanted, _ = PLACES[name]
+        if isinstance(self.screen, View):
+            self.screen.visit(wanted)
 
     def action_export(self) -> None:
         if self.snapshot is None:

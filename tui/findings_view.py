@@ -22,6 +22,7 @@ _FRAME = 5  # borders, padding and the scroll bar
 
 class FindingsView(View):
     BINDINGS: ClassVar[list[BindingType]] = [BACK]
+    NEEDS_RUN = False
 
     def compose(self) -> ComposeResult:
         yield TitleBar()

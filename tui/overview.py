@@ -14,7 +14,6 @@ from runwatch.reports.wording import verdict
 from runwatch.tui import no_run, troubles
 from runwatch.tui.chart import Chart
 from runwatch.tui.devices import all_devices
-from runwatch.tui.findings_view import FindingsView
 from runwatch.tui.gauges import Gauges
 from runwatch.tui.look import hanging, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, headline_metrics, history, label
@@ -32,7 +31,6 @@ _LEAST_CHART_HEIGHT = 8
 class Overview(View):
     AUTO_FOCUS = "RankTable"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f", "findings", "findings", tooltip="Every finding, with evidence and advice"),
         Binding("r", "next_run", "next run", tooltip="Switch to the next run"),
         # With priority, the focus has moved before the next typed key arrives.
         Binding("slash", "filter", "filter", priority=True, tooltip="Filter the ranks by text"),
@@ -142,9 +140,6 @@ class Overview(View):
     def on_rank_table_opened(self, message: RankTable.Opened) -> None:
         if self.run:
             self.open(RankView(self.feed, self.run.id, message.rank))
-
-    def action_findings(self) -> None:
-        self.open(FindingsView(self.feed, self.run_id))
 
     def action_next_run(self) -> None:
         ids = [run.id for run in self.snapshot.runs] if self.snapshot else []

@@ -46,7 +46,7 @@ class StacksView(View):
     def on_mount(self) -> None:
         self._ask()
 
-    def take_again(self) -> None:
+    def revisit(self) -> None:
         if not self._asking:
             self._asking = True
             self.redraw()

@@ -1,10 +1,12 @@
 """What all full-screen views share."""
 
+from typing import ClassVar
+
 from textual.binding import Binding
 from textual.screen import Screen
 
 from runwatch.model.feed import Feed
-from runwatch.model.snapshot import Run, Snapshot
+from runwatch.model.snapshot import Rank, Run, Snapshot
 
 BACK = Binding("escape", "app.pop_screen", "back", tooltip="Go back")
 
@@ -15,14 +17,29 @@ class View(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (16, "-short"), (34, "-tall")]  # noqa: RUF012
 
+    NEEDS_RUN: ClassVar[bool] = True
+
     def __init__(self, feed: Feed, run_id: str | None = None) -> None:
         super().__init__()
         self.feed = feed
         self.run_id = run_id
         self.snapshot: Snapshot | None = None
 
+    @classmethod
+    def opened_from(cls, view: "View") -> "View":
+        """A subclass may take more from that view, such as its rank."""
+        return cls(view.feed, view.run_id)
+
     def draw(self, snapshot: Snapshot) -> None:
         raise NotImplementedError
+
+    def revisit(self) -> None:
+        """The key that opens this view was pressed in it."""
+
+    @property
+    def rank(self) -> Rank | None:
+        """The rank that this view is about, if it is about one."""
+        return None
 
     @property
     def run(self) -> Run | None:
@@ -39,6 +56,14 @@ class View(Screen[None]):
         """Put another view on top; a key that repeats before it appears opens no second one."""
         if self.is_active:
             self.app.push_screen(view)
+
+    def visit(self, wanted: "type[View]") -> None:
+        if type(self) is wanted:
+            self.revisit()
+        elif self.run is None and wanted.NEEDS_RUN:
+            self.notify("No run has been found")
+        else:
+            self.open(wanted.opened_from(self))
 
     def on_mount(self) -> None:
         self.watch(self.app, "snapshot", self._receive)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from runwatch.model.comparison import Comparison
 from runwatch.model.devices import Device
 from runwatch.model.findings import Cause, Finding
 from runwatch.model.readings import HostState, LogId
@@ -89,6 +90,7 @@ class Run:
     findings: tuple[Finding, ...] = ()  # the most pressing first
     cause: Cause | None = None
     stacks: Stacks | None = None  # only if they were asked for
+    comparison: Comparison | None = None
     notes: tuple[str, ...] = ()  # limits of this view: "8 of 64 ranks seen; …"
 
 

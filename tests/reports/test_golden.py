@@ -1,12 +1,12 @@
-"""Each format against a file that a person has read. UPDATE_GOLDEN=1 rewrites the files."""
+"""Each format against its approved file."""
 
-import os
 from pathlib import Path
 
 import pytest
 
 from runwatch.reports.formats import format_for, render
 from tests.support import snapshots
+from tests.support.golden import assert_as_approved
 
 CASES = {
     "healthy.txt": snapshots.healthy(),
@@ -26,7 +26,4 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_report_is_as_approved(name):
     golden = Path(__file__).with_name("golden") / name
-    report = render(CASES[name], format_for(name))
-    if os.environ.get("UPDATE_GOLDEN"):
-        golden.write_text(report, encoding="utf-8")
-    assert report == golden.read_text(encoding="utf-8")
+    assert_as_approved(render(CASES[name], format_for(name)), golden)

@@ -1,7 +1,12 @@
 import asyncio
 import time
+from pathlib import Path
 
 import pytest
+
+from tests.support.golden import assert_as_approved
+
+SCREENS = Path(__file__).parents[1] / "tui" / "screens"
 
 
 class Terminal:
@@ -18,6 +23,12 @@ class Terminal:
     def cursor_row(self):
         (line,) = (line for line in self.text.splitlines() if "▌" in line)
         return line.partition("▌")[2].split()
+
+    def looks_like(self, name):
+        """The whole screen against `tests/tui/screens/NAME-WIDTHxHEIGHT.txt`."""
+        width, height = self.app.size
+        text = "".join(f"{line.rstrip()}\n" for line in self.text.splitlines())
+        assert_as_approved(text, SCREENS / f"{name}-{width}x{height}.txt")
 
     async def press(self, *keys):
         await self.pilot.press(*keys)

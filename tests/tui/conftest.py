@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from runwatch.model.feed import Excerpt
+from runwatch.tui import app, title_bar
 from runwatch.tui.app import RunwatchApp
 from tests.support.snapshots import HOSTILE, LOG
 from tests.support.terminal import Terminal
@@ -36,6 +37,13 @@ class FakeFeed:
         self.closed = True
         self.log_answers.set()
         self.waiting.put(None)
+
+
+@pytest.fixture
+def still_clock(monkeypatch):
+    """Keeps the ages on the screen from growing, for `looks_like`."""
+    for module in (app, title_bar):
+        monkeypatch.setattr(module, "monotonic", lambda: 0.0)
 
 
 @pytest.fixture

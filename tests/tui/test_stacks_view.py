@@ -40,5 +40,5 @@ async def test_no_rank_in_view_is_said_and_s_asks_again(watching):
 async def test_with_no_run_nothing_is_asked(watching):
     async with watching(no_runs()) as terminal:
         await terminal.press("s")
-        await terminal.sees("no run to take stacks of")
+        await terminal.sees("No run has been found")
         assert terminal.feed.stacks_asked == 0

@@ -1,0 +1,17 @@
+"""The views that one key opens from anywhere. A new one needs only a line here."""
+
+from textual.binding import Binding
+
+from runwatch.tui.findings_view import FindingsView
+from runwatch.tui.stacks_view import StacksView
+from runwatch.tui.view import View
+
+PLACES: dict[str, tuple[str, type[View], str]] = {
+    "findings": ("f", FindingsView, "Every finding, with evidence and advice"),
+    "stacks": ("s", StacksView, "Take the ranks' Python stacks with py-spy"),
+}
+
+PLACE_KEYS = [
+    Binding(key, f"visit({name!r})", name, tooltip=tooltip)
+    for name, (key, _, tooltip) in PLACES.items()
+]
