@@ -60,7 +60,8 @@ class Launch:
             printed = numbers if trainer.prints_steps(job, rank) else range(0)
             if log not in self._sizes:
                 opening = trainer.opening(job, rank).encode()
-                yield self._append(log, opening, at, job.training_at, more=len(printed))
+                more = len(printed) and len(printed) * len(trainer.steps(job, rank, printed[-1:]))
+                yield self._append(log, opening, at, job.training_at, more)
             for start in range(0, len(printed), _STEPS_PER_CHUNK):
                 batch = printed[start : start + _STEPS_PER_CHUNK]
                 data = trainer.steps(job, rank, batch).encode()
