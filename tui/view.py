@@ -36,6 +36,10 @@ class View(Screen[None]):
     def revisit(self) -> None:
         """The key that opens this view was pressed in it."""
 
+    def copyable(self) -> str | None:
+        """What `y` copies: the thing under the cursor, as plain text."""
+        return None
+
     @property
     def rank(self) -> Rank | None:
         """The rank that this view is about, if it is about one."""
