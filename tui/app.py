@@ -18,7 +18,7 @@ from runwatch.model.snapshot import Snapshot
 from runwatch.reports.export import export
 from runwatch.tui.help import Help
 from runwatch.tui.look import THEME
-from runwatch.tui.overview import Overview
+from runwatch.tui.overview.view import Overview
 from runwatch.tui.places import PLACE_KEYS, PLACES
 from runwatch.tui.view import View
 

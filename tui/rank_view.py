@@ -18,8 +18,7 @@ from runwatch.tui.log_tail import LogTail
 from runwatch.tui.look import dotted, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, figure, history, label
 from runwatch.tui.panes import Lines
-from runwatch.tui.rank_columns import Row
-from runwatch.tui.rank_table import identity
+from runwatch.tui.ranks import Row, identity
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
 

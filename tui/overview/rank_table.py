@@ -1,6 +1,6 @@
 """The table of ranks. It draws only the lines in view, so thousands cost no more than ten."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
@@ -14,14 +14,10 @@ from textual.visual import Visual
 
 from runwatch.model.snapshot import Rank, Run, Snapshot
 from runwatch.tui.look import MUTED, muted
-from runwatch.tui.rank_columns import GAP, Column, Row, columns_for
+from runwatch.tui.overview.rank_columns import GAP, Column, columns_for
+from runwatch.tui.ranks import Row, identity
 
 _POINTER = "▌"  # the cursor, for terminals that show no colour
-
-
-def identity(rank: Rank) -> Hashable:
-    """What stays the same from one snapshot to the next, and across a restart."""
-    return (rank.host, rank.pid) if rank.rank is None else rank.rank
 
 
 def matches(row: Row, words: Sequence[str]) -> bool:

@@ -11,14 +11,15 @@ from textual.widgets import Footer, Input
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.reports.convergence import convergence
 from runwatch.reports.wording import verdict
-from runwatch.tui import no_run, troubles
+from runwatch.tui import troubles
 from runwatch.tui.chart import Chart
 from runwatch.tui.devices import all_devices
-from runwatch.tui.gauges import Gauges
 from runwatch.tui.look import hanging, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, headline_metrics, history, label
+from runwatch.tui.overview import no_run
+from runwatch.tui.overview.gauges import Gauges
+from runwatch.tui.overview.rank_table import RankTable
 from runwatch.tui.panes import Lines, Page
-from runwatch.tui.rank_table import RankTable
 from runwatch.tui.rank_view import RankView
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import View

@@ -6,30 +6,14 @@ from dataclasses import dataclass, replace
 from rich.cells import cell_len
 from textual.content import Content
 
-from runwatch.model.findings import Severity
-from runwatch.model.snapshot import Rank, Run, Snapshot
+from runwatch.model.snapshot import Rank
 from runwatch.model.units import age, gib
 from runwatch.reports.sparkline import sparkline
-from runwatch.reports.wording import rank_status
 from runwatch.tui.look import TRACE, UNKNOWN, bar, mark, muted, toned
 from runwatch.tui.metrics import figure
+from runwatch.tui.ranks import Row
 
 GAP = 2
-_STALE_AFTER_S = 30
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    rank: Rank
-    severity: Severity | None
-    status: str
-    stale_s: float | None  # the age of the device's figures, once they are no longer current
-
-    @classmethod
-    def of(cls, rank: Rank, run: Run, snapshot: Snapshot) -> "Row":
-        age_s = 0 if rank.device_read_at is None else snapshot.taken_at - rank.device_read_at
-        stale_s = age_s if age_s > _STALE_AFTER_S else None
-        return cls(rank, *rank_status(rank, run, snapshot), stale_s)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""The first screen, and the table of ranks on it."""
