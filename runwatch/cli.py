@@ -53,6 +53,7 @@ _SECONDS = click.FloatRange(0.05, 86400)
     multiple=True,
     help="An extra line format; its named groups are metrics.",
 )
+@click.option("--compare", metavar="TARGET", help="Set this baseline run beside each run.")
 @click.option("--doctor", is_flag=True, help="Say what works, what does not, and how to mend it.")
 @click.option(
     "--interval", type=_SECONDS, default=2.0, metavar="S", help="Seconds between readings (2)."

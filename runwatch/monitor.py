@@ -1,6 +1,6 @@
 """Readings in, snapshots out. No threads, no I/O, and the clock is passed in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from runwatch.findings.detectors.hardware import host_faults
 from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
@@ -14,6 +14,8 @@ from runwatch.model.text import plain
 from runwatch.runs.cluster import Cluster
 from runwatch.runs.run import RunFacts
 
+Lens = Callable[[Snapshot], Snapshot]  # what an option adds to each snapshot, or takes from it
+
 NO_STEPS = "no training steps found; --doctor shows the lines passed over"
 
 
@@ -25,9 +27,11 @@ class Monitor:
         simulated: bool = False,
         problems: Sequence[str] = (),
         policy: Policy | None = None,
+        lenses: Sequence[Lens] = (),
     ) -> None:
         """`problems` are those met while setting up, which every snapshot repeats."""
         self._setup_problems = problems
+        self._lenses = lenses
         self._policy = policy or Policy()
         self._cluster = Cluster(catalog)
         self._examiners: dict[RunFacts, Examiner] = {}
@@ -62,7 +66,7 @@ class Monitor:
         }
         hosts = self._cluster.watched_hosts
         about_hosts = (*map(unreachable, out_of_reach(hosts)), *host_faults(hosts, runs, now))
-        return Snapshot(
+        snapshot = Snapshot(
             taken_at=now,
             hosts=tuple(host.snapshot(now) for host in hosts),
             runs=tuple(examiner.examine(now) for examiner in self._examiners.values()),
@@ -72,6 +76,9 @@ class Monitor:
             loading=not self.caught_up or self._cluster.backfilling,
             simulated=self._simulated,
         )
+        for lens in self._lenses:
+            snapshot = lens(snapshot)
+        return snapshot
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         return next((run.last_lines(rank) for run in self._examiners if run.id == run_id), None)

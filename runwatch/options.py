@@ -16,6 +16,7 @@ class Options:
     via: str | None = None
     logs: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
+    compare: str | None = None
     doctor: bool = False
     interval: float = 2.0
     hang_after: float | None = None

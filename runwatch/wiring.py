@@ -1,7 +1,9 @@
 """Put together the Watch that the options ask for."""
 
+import os
 from collections.abc import Callable
 
+from runwatch.baseline import Baseline
 from runwatch.config import load_config
 from runwatch.findings.policy import Policy
 from runwatch.model.readings import Reading
@@ -21,5 +23,23 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     targets, skipped = named_targets(options, config.groups)
     problems = [*problems, *skipped]
     sources = sources_for(options, targets, previews=previews)
-    monitor = Monitor(catalog, len(sources), options.demo is not None, problems, policy)
+    lenses = []
+    if options.compare is not None:
+        baseline = _baseline(options.compare, options)
+        sources.append(baseline)
+        lenses.append(baseline.beside)
+    monitor = Monitor(catalog, len(sources), options.demo is not None, problems, policy, lenses)
     return Watch(sources, monitor, listeners)
+
+
+def _baseline(target: str, options: Options) -> Baseline:
+    is_file = os.path.lexists(target)
+    its_own = Options(
+        (target,),
+        ssh_config=options.ssh_config,
+        identities=options.identities,
+        via=None if is_file else options.via,
+        patterns=options.patterns,
+        interval=options.interval,
+    )
+    return Baseline(target, watch_for(its_own, previews=False))

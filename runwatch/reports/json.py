@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import datetime, timezone
 from typing import Any
 
+from runwatch.model.comparison import Comparison
 from runwatch.model.devices import Device
 from runwatch.model.findings import Finding
 from runwatch.model.readings import LogId
@@ -111,6 +112,7 @@ def _run(run: Run, now: float) -> Json:
         "ranks": [_rank(rank, now) for rank in run.ranks],
         "findings": [_finding(finding) for finding in run.findings],
         "cause": asdict(run.cause) if run.cause else None,
+        "comparison": _comparison(run.comparison) if run.comparison else None,
         "stacks": _stacks(run.stacks, now) if run.stacks else None,
         "notes": run.notes,
     }
@@ -153,6 +155,11 @@ def _stacks(stacks: Stacks, now: float) -> Json:
         "groups": [asdict(group) for group in stacks.groups],
         "problems": stacks.problems,
     }
+
+
+def _comparison(comparison: Comparison) -> Json:
+    names = (field.name for field in fields(comparison) if field.name != "table")
+    return {name: getattr(comparison, name) for name in names}
 
 
 def _log(log: LogId | None) -> Json:

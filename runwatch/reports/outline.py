@@ -10,6 +10,7 @@ from runwatch.model.text import plain
 from runwatch.model.units import age, counted
 from runwatch.reports import tables
 from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
+from runwatch.reports.comparison import comparison_facts
 from runwatch.reports.convergence import convergence
 from runwatch.reports.holders import other_holders
 from runwatch.reports.hosts import host_table
@@ -49,6 +50,9 @@ def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
     yield Heading(2, f"Run {run.id}")
     yield Lead(*verdict(run), [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)])
     yield from tables.metrics(run)
+    if run.comparison:
+        yield Heading(3, f"Against {run.comparison.baseline}")
+        yield Lines(list(comparison_facts(run.comparison)))
     if run.findings:
         yield Heading(3, "Findings")
         yield from _findings(run.findings)
