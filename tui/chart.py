@@ -1,4 +1,4 @@
-"""A line chart, and the only place that calls plotext."""
+"""A small line chart, for a corner of a view."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,14 @@ from textual.content import Content
 from textual.widget import Widget
 
 from runwatch.model.steps import Series
-from runwatch.model.units import metric_value
-from runwatch.reports.sparkline import thin
-from runwatch.tui.look import FAINT, dotted, lines, muted, toned
+from runwatch.tui.charts.canvas import AXIS, Canvas, Curve, y_labels
+from runwatch.tui.charts.curves import fingerprint, finite, thinned
+from runwatch.tui.charts.dots import ACROSS
+from runwatch.tui.charts.scale import Scale
+from runwatch.tui.look import TRACE, dotted, lines, muted, toned
 from runwatch.tui.metrics import figure
 
-_DOTS_PER_CELL = 2
-_LEAST_SPAN = 0.15  # of the level; on a tighter scale, jitter looks like a storm
+_LEAST_SPAN = 0.15
 _TITLE_FRAME = 6
 _WARM_AFTER = 20
 
@@ -26,10 +27,11 @@ class Chart(Widget):
     def __init__(self, metric: str) -> None:
         super().__init__(id=metric, classes="box")
         self.metric = metric
-        self._series = Series()
+        self._series = self._under = Series()
         self._titles = Content(), Content()
-        self._x_label: Callable[[float], str] = step_label
-        self._limits: tuple[float, float] | None = None
+        self._ends = "", ""
+        self._limits: tuple[float, ...] = ()
+        self._shown: object = None
 
     def show(
         self,
@@ -38,18 +40,21 @@ class Chart(Widget):
         *,
         x_label: Callable[[float], str] = step_label,
         limits: tuple[float, float] | None = None,
+        under: Series | None = None,
     ) -> None:
-        if self.metric == "step_time_s" and len(series) > _WARM_AFTER:
-            # The first step compiles and warms up; its time would flatten all the others.
-            series = Series(series.x[1:], series.y[1:])
-        finite = np.isfinite(series.y) & np.isfinite(series.x)
-        # One NaN makes plotext abort the interpreter.
-        self._series = series if finite.all() else Series(series.x[finite], series.y[finite])
-        self._x_label, self._limits = x_label, limits
-        latest = figure(self.metric, float(series.y[-1])) if len(series) else None
+        """`under` is a dim second curve, such as the peers' median or a baseline."""
+        series, under = self._warm(series), self._warm(under or Series())
+        drawn = finite(series)
+        ends = (x_label(float(drawn.x[0])), x_label(float(drawn.x[-1]))) if drawn else ("", "")
+        shown = title, ends, limits, fingerprint(series), fingerprint(under)
+        if shown == self._shown:
+            return
+        self._shown, self._ends, self._limits = shown, ends, limits or ()
+        self._series, self._under = drawn, finite(under)
+        latest = figure(self.metric, float(series.y[-1])) if series else None
         self._titles = Content(title), dotted(title, latest)
         self._choose_title()
-        left_out = len(series) - len(self._series)
+        left_out = len(series) - len(drawn)
         self.border_subtitle = toned("warning", f"{left_out:,} NaN or inf" if left_out else "")
         self.refresh()
 
@@ -57,23 +62,34 @@ class Chart(Widget):
         self._choose_title()
 
     def render(self) -> Content:
-        if not len(self._series):
+        if not self._series:
             return muted("nothing to draw")
-        low, high = self._range()
         height = self.size.height - 1
-        labels = self._y_labels(low, high, height)
-        margin = max(map(len, labels), default=0) + 2
-        width = self.size.width - margin
-        if width < 2 or height < 1:
+        if height < 1 or self.size.width < 1:
             return Content()
-        rows = _plot(thin(self._series, width * _DOTS_PER_CELL), low, high, width, height)
-        body = (
-            Content.assemble(
-                muted(text.rjust(margin - 2)), (" ┤" if text else " │", FAINT), (row, "$accent")
-            )
-            for text, row in zip(labels, rows, strict=False)
-        )
-        return lines([*body, muted(" " * margin + self._x_labels(width))])
+        first, last = float(self._series.x[0]), float(self._series.x[-1])
+        edges = np.linspace(first - (first == last), last, self.size.width * ACROSS + 1)
+        curves = [
+            Curve(thinned(self._under, edges), TRACE),
+            Curve(thinned(self._series, edges), "$accent"),
+        ]
+        values = np.concatenate([self._limits, *(curve.series.y for curve in curves)])
+        scale = Scale.around(values[np.isfinite(values)], _LEAST_SPAN)
+        labels = y_labels(scale, self.metric, height)
+        margin = max(map(len, labels)) + AXIS
+        width = self.size.width - margin
+        if width < 2:
+            return Content()
+        canvas = Canvas(np.linspace(edges[0], last, width * ACROSS + 1), height, scale)
+        for curve in curves:
+            canvas.draw(curve)
+        return lines([*canvas.rows(labels, margin), muted(" " * margin + self._x_labels(width))])
+
+    def _warm(self, series: Series) -> Series:
+        """The first step compiles and warms up; its time would flatten all the others."""
+        if self.metric == "step_time_s" and len(series) > _WARM_AFTER:
+            return Series(series.x[1:], series.y[1:])
+        return series
 
     def _choose_title(self) -> None:
         """A figure is shown whole or not at all."""
@@ -81,44 +97,8 @@ class Chart(Widget):
         fits = with_figure.cell_length + _TITLE_FRAME <= self.outer_size.width
         self.border_title = with_figure if fits else bare
 
-    def _range(self) -> tuple[float, float]:
-        low, high = float(self._series.y.min()), float(self._series.y.max())
-        if self._limits:
-            low, high = min(low, self._limits[0]), max(high, self._limits[1])
-        least = _LEAST_SPAN * max(abs(low), abs(high)) or 1
-        room = max(least - (high - low), 0) / 2
-        return low - room, high + room
-
-    def _y_labels(self, low: float, high: float, height: int) -> list[str]:
-        labels = [""] * max(height, 0)
-        last = height - 1
-        if last > 0:
-            for row in {0, last // 2 if last > 3 else 0, last}:
-                share = row / last
-                labels[row] = metric_value(self.metric, high * (1 - share) + low * share)
-        return labels
-
     def _x_labels(self, width: int) -> str:
-        first, last = (self._x_label(float(x)) for x in self._series.x[[0, -1]])
+        first, last = self._ends
         if first == last or len(first) + len(last) >= width:
             return last.rjust(width)
         return first + last.rjust(width - len(first))
-
-
-def _plot(series: Series, low: float, high: float, width: int, height: int) -> list[str]:
-    import plotext  # a tenth of a second that the first screen need not wait for
-
-    # Shares of the range are safe to pass on, however vast or close together the values are.
-    with np.errstate(all="ignore"):
-        y = np.nan_to_num((series.y / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
-    x = (series.x - series.x[-1]) / (np.ptp(series.x) or 1)
-    plotext.terminal.limit(False, False)
-    canvas = plotext.figure
-    canvas.clear()
-    canvas.plot_size(width, height)
-    canvas.axes(False)
-    canvas.ruler("x").ticks([], []).lim(-1, 0)
-    canvas.ruler("y").ticks([], []).lim(0, 1)
-    canvas.draw(canvas.signal(x.tolist(), y.tolist(), marker="braille").lines().density("full"))
-    drawn: str = canvas.build().string(colorless=True)
-    return drawn.splitlines()

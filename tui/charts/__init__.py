@@ -1,0 +1,1 @@
+"""Charts: the drawing that all of them share, and the view that explores them."""

@@ -1,0 +1,80 @@
+"""Curves on a grid of cells, with a labelled scale beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from textual.content import Content, Span
+
+from runwatch.model.steps import Floats, Ints, Series
+from runwatch.tui.charts import dots
+from runwatch.tui.charts.scale import Scale
+from runwatch.tui.look import FAINT, MUTED
+
+AXIS = 2  # cells between a label and the curves
+_ROWS_PER_LABEL = 3
+_BLANK = ord(" ")
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    series: Series  # finite, and thinned to the width
+    style: str
+    glyph: str | None = None  # for single points instead of a line
+
+
+def y_labels(scale: Scale, metric: str, height: int) -> list[str]:
+    """One for each row, from the top; most are empty."""
+    ticks = scale.ticks(metric, max(height // _ROWS_PER_LABEL, 2))
+    rows = dots.cells(scale.shares(np.array([*ticks], np.float64)), height)
+    by_row = dict(zip(rows.tolist(), ticks.values(), strict=True))
+    return [by_row.get(row, "") for row in reversed(range(height))]
+
+
+def across(x: Floats | Ints, edges: Floats) -> Floats:
+    """Shares of the width. `edges` holds the x at which each column of dots begins, and the end."""
+    return np.interp(x, edges, np.linspace(0, 1, len(edges)))
+
+
+class Canvas:
+    def __init__(self, edges: Floats, height: int, scale: Scale) -> None:
+        self._edges, self._scale = edges, scale
+        self._glyphs = np.full((height, len(edges) // dots.ACROSS), _BLANK, np.uint32)
+        self._inks = np.zeros(self._glyphs.shape, np.int64)  # places in `_styles`
+        self._styles = [""]
+
+    def draw(self, curve: Curve) -> None:
+        """A cell has one colour, so a later curve takes the cells that it shares."""
+        height, width = self._glyphs.shape
+        x, y = across(curve.series.x, self._edges), self._scale.shares(curve.series.y)
+        if curve.glyph:
+            places = height - 1 - dots.cells(y, height), dots.cells(x, width)
+            self._glyphs[places], self._inks[places] = ord(curve.glyph), self._ink(curve.style)
+        else:
+            bits = dots.line(x, y, width, height)
+            lit = bits > 0
+            self._glyphs[lit], self._inks[lit] = dots.BRAILLE + bits[lit], self._ink(curve.style)
+
+    def rule(self, column: int, glyph: str, style: str) -> None:
+        """An upright line behind the curves."""
+        free = self._glyphs[:, column] == _BLANK
+        self._glyphs[free, column], self._inks[free, column] = ord(glyph), self._ink(style)
+
+    def rows(self, labels: Sequence[str], margin: int) -> list[Content]:
+        rows = []
+        for label, glyphs, inks in zip(labels, self._glyphs, self._inks, strict=True):
+            text = label.rjust(margin - AXIS) + (" ┤" if label else " │")
+            spans = [Span(0, margin - AXIS, MUTED), Span(margin - AXIS, margin, FAINT)]
+            # A blank takes the colour before it: fewer spans are quicker to paint.
+            inked = np.flatnonzero(inks)
+            starts = inked[np.diff(inks[inked], prepend=0) != 0].tolist()
+            for start, end in zip(starts, [*starts[1:], len(inks)], strict=False):
+                spans.append(Span(margin + start, margin + end, self._styles[inks[start]]))
+            text += glyphs.tobytes().decode("utf-32-le")
+            rows.append(Content(text, spans, cell_length=len(text)))
+        return rows
+
+    def _ink(self, style: str) -> int:
+        if style not in self._styles:
+            self._styles.append(style)
+        return self._styles.index(style)
