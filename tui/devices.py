@@ -36,3 +36,14 @@ def describe(device: Device) -> Content:
         None if device.power_w is None else f"{device.power_w:.0f} W",
         trouble,
     )
+
+
+def figures(device: Device) -> str:
+    """Memory, use, temperature and power in columns, so that devices can be listed."""
+
+    def figure(value: float | None, width: int) -> str:
+        return ("-" if value is None else f"{value:.0f}").rjust(width)
+
+    memory = f"{gib(device.mem_used_bytes):>5}/{gib(device.mem_total_bytes)} GiB"
+    use, degrees = figure(device.util_percent, 3), figure(device.temp_c, 3)
+    return f"{memory} {use}% {degrees}°C {figure(device.power_w, 4)} W"

@@ -1,0 +1,1 @@
+"""The cluster map: one cell a device, a row a host."""
