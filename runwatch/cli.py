@@ -80,6 +80,10 @@ _SECONDS = click.FloatRange(0.05, 86400)
     type=click.Choice(["warning", "critical"]),
     help="Exit 1 if there is such a finding, active or past.",
 )
+@click.option(
+    "--theme", type=click.Choice(["dark", "light"]), help="Default: by COLORFGBG, else dark."
+)
+@click.option("--ascii", is_flag=True, help="Draw lines, bars and charts with ASCII alone.")
 @click.version_option(__version__, message="runwatch %(version)s")
 def command(**given: Any) -> Exit:
     """Watch distributed training on GPUs and Ascend NPUs.

@@ -15,7 +15,10 @@ class Exit(IntEnum):
     FINDING = 1
     USAGE = 2
     NOTHING_READ = 3
+    CRASHED = 70
+    HUNG_UP = 129
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 @contextmanager

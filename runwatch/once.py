@@ -9,6 +9,7 @@ from runwatch.model.findings import Severity
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.options import Options
+from runwatch.reports.ascii import to_ascii
 from runwatch.reports.formats import format_for, render
 from runwatch.reports.wording import NO_RANK_FOR_STACKS
 from runwatch.wiring import watch_for
@@ -27,7 +28,8 @@ def run_once(options: Options) -> Exit:
     format = options.format or format_for(options.output)
     # A script still wants to know each host's state; a person has just been told.
     if watch.read_anything or format == "json":
-        _deliver(render(snapshot, format), options.output)
+        report = render(snapshot, format)
+        _deliver(to_ascii(report) if options.ascii and format == "text" else report, options.output)
     if not watch.read_anything:
         return Exit.NOTHING_READ
     return Exit.FINDING if options.fail_on and _has(snapshot, options.fail_on) else Exit.DONE

@@ -18,6 +18,8 @@ class Options:
     patterns: tuple[str, ...] = ()
     compare: str | None = None
     doctor: bool = False
+    theme: str | None = None
+    ascii: bool = False
     interval: float = 2.0
     hang_after: float | None = None
     stacks: bool = False

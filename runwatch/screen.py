@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from runwatch.collectors.prompts import terminal
 from runwatch.console import Exit
+from runwatch.crash import report_crash
 from runwatch.model.problem import Problem
 from runwatch.options import Options
 from runwatch.wiring import watch_for
@@ -18,10 +19,17 @@ def run_screen(options: Options) -> Exit:
     with closing(watch_for(options, previews=True)) as watch:
         watch.start()  # hosts connect while Textual loads
         from runwatch.tui.app import RunwatchApp
+        from runwatch.tui.ascii_filter import locale_lacks_glyphs
+        from runwatch.tui.themes import terminal_theme
 
         terminal.close()
-        app = RunwatchApp(watch)
+        app = RunwatchApp(
+            watch, options.theme or terminal_theme(), options.ascii or locale_lacks_glyphs()
+        )
         app.run()
+    if app.failure:
+        report_crash(app.failure)
+        return Exit.CRASHED
     return Exit(app.return_code or 0)
 
 

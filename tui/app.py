@@ -2,6 +2,9 @@
 
 import asyncio
 import signal
+import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import ClassVar
@@ -9,17 +12,26 @@ from typing import ClassVar
 from textual import work
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
 from textual.message import Message
 from textual.reactive import var
+from textual.worker import WorkerFailed
 
 from runwatch.model.feed import Feed
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
+from runwatch.model.units import counted
 from runwatch.reports.export import export
+from runwatch.tui.alarm import Alarm
+from runwatch.tui.ascii_filter import AsciiFilter
+from runwatch.tui.clipboard import copy_through_tmux
+from runwatch.tui.driver import TerminalDriver
 from runwatch.tui.help import Help
-from runwatch.tui.look import THEME
+from runwatch.tui.keys import meanings
 from runwatch.tui.overview.view import Overview
+from runwatch.tui.palette import Commands
 from runwatch.tui.places import PLACE_KEYS, PLACES
+from runwatch.tui.themes import DARK, LIGHT
 from runwatch.tui.view import View
 
 
@@ -36,23 +48,49 @@ class Arrived(Message):
 class RunwatchApp(App[None]):
     TITLE = "runwatch"
     CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False
+    COMMANDS = {Commands}  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *PLACE_KEYS,
-        Binding("e", "export", "export", tooltip="Write a Markdown snapshot into this folder"),
+        Binding("space", "pause", "pause", tooltip="Freeze the screen, or go on"),
+        Binding("y", "copy", "copy", tooltip="Copy what is under the cursor"),
+        Binding("e", "export", "export", tooltip="Save a Markdown snapshot here"),
+        Binding("t", "switch_theme", "theme", tooltip="Light or dark theme"),
+        Binding("ctrl+p", "command_palette", "commands", tooltip="Find a command or a run"),
         Binding("question_mark", "help", "help", tooltip="List the keys"),
         Binding("q", "quit", "quit", tooltip="Quit; the job is not affected"),
-        Binding("ctrl+c", "interrupt", system=True, show=False),
+        Binding("ctrl+c", "interrupt", system=True, show=False, priority=True),
+        Binding("ctrl+q", "quit", system=True, show=False, priority=True),
+        Binding("ctrl+z", "suspend_process", system=True, show=False, priority=True),
     ]
 
     snapshot: var[Snapshot | None] = var(None)
     arrived_at = var(0.0)  # of the snapshot, on the monotonic clock
+    paused = var(False)
 
-    def __init__(self, feed: Feed) -> None:
-        super().__init__()
+    def __init__(self, feed: Feed, theme: str = DARK.name, ascii_only: bool = False) -> None:
+        self._own_filters = [AsciiFilter(sys.stderr.encoding)] if ascii_only else []
+        super().__init__(driver_class=TerminalDriver)
         self.feed = feed
-        self.register_theme(THEME)
-        self.theme = THEME.name
+        self._alarm = Alarm()
+        self._newest: tuple[float, Snapshot | None] = (0.0, None)
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = theme
+        self.animation_level = "none"
+
+    @property
+    def failure(self) -> BaseException | None:
+        """What ended the app, if it was a fault."""
+        error = self._exception
+        return error.error if isinstance(error, WorkerFailed) else error
+
+    def _print_error_renderables(self) -> None:
+        """Textual would print a traceback with every local; the caller reports `failure`."""
+        if self._exit_renderables and not self._exception:
+            self._exception = OSError("the terminal's input could not be read as UTF-8")
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._own_filters]
 
     def get_default_screen(self) -> Overview:
         return Overview(self.feed)
@@ -69,14 +107,46 @@ class RunwatchApp(App[None]):
             self.post_message(Arrived(snapshot))
 
     def on_arrived(self, message: Arrived) -> None:
-        self.arrived_at = monotonic()
-        self.snapshot = message.snapshot
+        self._newest = monotonic(), message.snapshot
+        self._raise_alarm(message.snapshot)
+        self._show_newest()
+
+    def _show_newest(self) -> None:
+        if not self.paused:
+            self.arrived_at, self.snapshot = self._newest
+
+    def _raise_alarm(self, snapshot: Snapshot) -> None:
+        if self._alarm.rings_for(snapshot):
+            self.bell()
+            self.notify(self._alarm.headline or "", severity="error", timeout=8, markup=False)
+        if isinstance(self._driver, TerminalDriver):
+            headline = self._alarm.headline
+            self._driver.show_title(headline and f"runwatch: {headline}")
+
+    def action_pause(self) -> None:
+        self.paused = not self.paused
+        self._show_newest()
+
+    def action_switch_theme(self) -> None:
+        self.theme = LIGHT.name if self.current_theme.dark else DARK.name
+
+    def action_copy(self) -> None:
+        view = self.screen
+        text = view.get_selected_text() or (view.copyable() if isinstance(view, View) else None)
+        if not text:
+            self.notify("Nothing to copy here; select text with the mouse first")
+            return
+        view.clear_selection()
+        self.copy_to_clipboard(text)
+        if not self.is_headless:
+            self.run_worker(partial(copy_through_tmux, text), thread=True)
+        self.notify(f"Sent {counted(len(text.splitlines()), 'line')} to the clipboard", timeout=2)
 
     def action_interrupt(self) -> None:
         self.exit(return_code=128 + signal.SIGINT)
 
     def action_help(self) -> None:
-        self.push_screen(Help(self.screen.active_bindings.values()))
+        self.push_screen(Help(meanings(self.screen)))
 
     def action_visit(self, name: str) -> None:
         _, wanted, _ = PLACES[name]

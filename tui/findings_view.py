@@ -7,11 +7,11 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
-from textual.widgets import Footer
 
 from runwatch.model.findings import Finding
 from runwatch.model.snapshot import Snapshot
 from runwatch.tui import troubles
+from runwatch.tui.footer import Footer
 from runwatch.tui.look import MUTED, hanging, muted
 from runwatch.tui.panes import Lines, Page
 from runwatch.tui.title_bar import TitleBar

@@ -1,51 +1,64 @@
-"""The keys of the view underneath, listed from its real bindings."""
+"""The keys of the view underneath, then those that work everywhere."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
-from textual.binding import ActiveBinding, Binding, BindingType
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from runwatch.tui.look import lines
+from runwatch.tui.keys import Meaning
 from runwatch.tui.panes import Page
 
 
 class Help(ModalScreen[None]):
-    # A modal screen hides the app's keys, so those that work everywhere are named again.
+    HORIZONTAL_BREAKPOINTS = [(0, "-stacked"), (76, "-side-by-side")]  # noqa: RUF012
+    # A modal screen hides the app's keys, so those that make sense here are named again.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,question_mark", "app.pop_screen"),
+        Binding("escape,question_mark", "close"),
         Binding("e", "app.export"),
-        Binding("q,ctrl+c", "app.quit"),
+        Binding("t", "app.switch_theme"),
+        Binding("q", "app.quit"),
     ]
 
-    def __init__(self, bindings: Iterable[ActiveBinding]) -> None:
+    def __init__(self, meanings: Sequence[Meaning]) -> None:
         super().__init__()
-        self._listed = [active.binding for active in bindings if _worth_listing(active.binding)]
+        self._meanings = meanings
 
     def compose(self) -> ComposeResult:
-        keys: dict[str, list[str]] = defaultdict(list)
-        for binding in self._listed:
-            meaning = binding.tooltip or binding.description
-            keys[meaning.capitalize() if meaning.istitle() else meaning].append(
-                self.app.get_key_display(binding)
-            )
-        rows = (
-            Content.assemble((f"{' '.join(names):>9}  ", "bold $accent"), meaning)
-            for meaning, names in keys.items()
-        )
-        with Page(classes="box") as page:
+        with Page(classes="box") as page, Horizontal(id="groups"):
             page.border_title = "keys"
             page.border_subtitle = "esc closes"
-            yield Static(lines(rows))
+            yield Group("This view", [each for each in self._meanings if not each.everywhere])
+            yield Group("Everywhere", [each for each in self._meanings if each.everywhere])
+
+    def on_click(self) -> None:
+        self.action_close()
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.app.pop_screen()
 
 
-def _worth_listing(binding: Binding) -> bool:
-    """Leave out Textual's own keys for sideways scrolling, focus, copying and quitting."""
-    return not (
-        binding.key.startswith(("ctrl+", "super+"))
-        or binding.action.endswith(("_left", "_right", "focus_next", "focus_previous"))
-    )
+class Group(Static):
+    """Two columns, of which the second folds."""
+
+    def __init__(self, heading: str, meanings: Sequence[Meaning]) -> None:
+        super().__init__()
+        self._heading = heading
+        self._rows = [(" ".join(meaning.keys), meaning.words) for meaning in meanings]
+
+    def on_resize(self) -> None:
+        self.update(Content("\n").join(self._lines()))
+
+    def _lines(self) -> Iterator[Content]:
+        yield Content.styled(self._heading, "bold")
+        indent = max((cell_len(keys) for keys, _ in self._rows), default=0) + 2
+        for keys, words in self._rows:
+            first, *rest = Content(words).wrap(max(self.size.width - indent, 8))
+            yield Content.styled(keys, "bold $accent").truncate(indent, pad=True) + first
+            yield from (line.pad_left(indent) for line in rest)

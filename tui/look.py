@@ -6,24 +6,11 @@ Text reaches a widget only as `Content`, which is never read as markup.
 from collections.abc import Iterable
 
 from textual.content import Content
-from textual.theme import Theme
 
 from runwatch.model.findings import Severity
 from runwatch.reports.wording import MARKS
 
-THEME = Theme(
-    name="runwatch",
-    primary="#7aa7d9",
-    accent="#7aa7d9",
-    warning="#e3b657",
-    error="#f2726f",
-    foreground="#d3d7de",
-    background="#111317",
-    surface="#181b21",
-    panel="#242933",
-)
-
-MUTED = "$foreground 60%"
+MUTED = "$foreground 65%"
 FAINT = "$foreground 20%"
 TRACE = "$foreground 28%"
 UNKNOWN = Content.styled("-", MUTED)

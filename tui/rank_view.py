@@ -6,7 +6,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.widgets import Footer
 
 from runwatch.model.feed import Feed
 from runwatch.model.snapshot import Rank, Run, Snapshot
@@ -14,6 +13,7 @@ from runwatch.model.units import age
 from runwatch.tui import troubles
 from runwatch.tui.chart import Chart
 from runwatch.tui.devices import describe
+from runwatch.tui.footer import Footer
 from runwatch.tui.log_tail import LogTail
 from runwatch.tui.look import dotted, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, figure, history, label

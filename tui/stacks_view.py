@@ -8,14 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Footer
 
 from runwatch.model.snapshot import Snapshot
 from runwatch.model.stacks import StackGroup, Stacks
 from runwatch.model.units import age
 from runwatch.reports.stacks import group_title
 from runwatch.reports.wording import NO_RANK_FOR_STACKS
-from runwatch.tui.look import FAINT, hanging, marked, muted
+from runwatch.tui.footer import Footer
+from runwatch.tui.look import FAINT, hanging, lines, marked, muted
 from runwatch.tui.panes import Lines, Page
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
@@ -34,6 +34,7 @@ class StacksView(View):
 
     _asking = True  # from the start, so that a key that repeats asks once
     _rank_in_view = True
+    _paused = False
     _outdated: Snapshot | None = None  # the answer shows only in the snapshot after this one
 
     def compose(self) -> ComposeResult:
@@ -44,7 +45,16 @@ class StacksView(View):
         yield Footer()
 
     def on_mount(self) -> None:
+        self.watch(self.app, "paused", self._note_pause)
         self._ask()
+
+    def _note_pause(self, paused: bool) -> None:
+        self._paused = paused
+        self.redraw()
+
+    def copyable(self) -> str | None:
+        stacks = self.run.stacks if self.run else None
+        return lines(_in_full(stacks)).plain if stacks else None
 
     def revisit(self) -> None:
         if not self._asking:
@@ -70,7 +80,9 @@ class StacksView(View):
         self.query_one("#stacks", Lines).show(hanging(_in_full(stacks), width) if stacks else [])
 
     def _status(self, stacks: Stacks | None, snapshot: Snapshot) -> Iterator[Content]:
-        if self._asking or snapshot is self._outdated:
+        if self._paused and snapshot is self._outdated:
+            yield marked("info", "The screen is paused; space shows the new stacks")
+        elif self._asking or snapshot is self._outdated:
             yield Content.styled("  Taking the ranks' stacks…", "$accent")
         elif not self._rank_in_view:
             yield marked("info", f"No stacks were taken: {NO_RANK_FOR_STACKS}")

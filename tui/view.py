@@ -1,5 +1,6 @@
 """What all full-screen views share."""
 
+from itertools import pairwise
 from typing import ClassVar
 
 from textual.binding import Binding
@@ -18,6 +19,8 @@ class View(Screen[None]):
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (16, "-short"), (34, "-tall")]  # noqa: RUF012
 
     NEEDS_RUN: ClassVar[bool] = True
+
+    _chosen = False  # by the user, so a run that is found later does not take its place
 
     def __init__(self, feed: Feed, run_id: str | None = None) -> None:
         super().__init__()
@@ -50,6 +53,15 @@ class View(Screen[None]):
         runs = self.snapshot.runs if self.snapshot else ()
         return next((run for run in runs if run.id == self.run_id), None)
 
+    @property
+    def trail(self) -> "list[View]":
+        """The open views, from the first screen on."""
+        return [screen for screen in self.app.screen_stack if isinstance(screen, View)]
+
+    @property
+    def _subject(self) -> tuple[str | None, int | None]:
+        return self.run_id, self.rank.rank if self.rank else None
+
     def redraw(self) -> None:
         """Draw the newest snapshot, unless another view hides this one."""
         if self.snapshot is not None and self.is_current:
@@ -57,20 +69,40 @@ class View(Screen[None]):
                 self.draw(self.snapshot)
 
     def open(self, view: "View") -> None:
-        """Put another view on top; a key that repeats before it appears opens no second one."""
-        if self.is_active:
+        """Put another view on top. An earlier one of its kind goes, so the trail stays short."""
+        if not self.is_active:  # the key repeated before the view appeared
+            return
+        with self.app.batch_update():
+            for below, earlier in pairwise(self.trail):
+                if type(earlier) is type(view):
+                    below.come_back()
             self.app.push_screen(view)
 
+    def come_back(self) -> None:
+        """Close whatever is on top of this view."""
+        while self in self.app.screen_stack[:-1]:
+            self.app.pop_screen()
+
+    def go_to_run(self, run_id: str) -> None:
+        home = self.trail[0]
+        home.run_id, home._chosen = run_id, True
+        home.come_back()
+        home.redraw()
+
     def visit(self, wanted: "type[View]") -> None:
-        if type(self) is wanted:
+        earlier = next((view for view in self.trail if type(view) is wanted), None)
+        if earlier is self:
             self.revisit()
         elif self.run is None and wanted.NEEDS_RUN:
             self.notify("No run has been found")
+        elif earlier and earlier._subject == self._subject:
+            earlier.come_back()  # with its cursor where it was
         else:
             self.open(wanted.opened_from(self))
 
     def on_mount(self) -> None:
         self.watch(self.app, "snapshot", self._receive)
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
 
     def on_screen_resume(self) -> None:
         self.redraw()

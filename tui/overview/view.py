@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.widgets import Footer, Input
+from textual.widgets import Input
 
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.reports.convergence import convergence
@@ -14,6 +14,7 @@ from runwatch.reports.wording import verdict
 from runwatch.tui import troubles
 from runwatch.tui.chart import Chart
 from runwatch.tui.devices import all_devices
+from runwatch.tui.footer import Footer
 from runwatch.tui.look import hanging, marked, muted, toned
 from runwatch.tui.metrics import HEADLINE, headline_metrics, history, label
 from runwatch.tui.overview import no_run

@@ -1,0 +1,37 @@
+"""`--ascii`: one filter over every line, so that no view has to know."""
+
+import locale
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual.color import Color
+from textual.filter import LineFilter
+
+from runwatch.reports.ascii import to_ascii
+
+
+def locale_lacks_glyphs() -> bool:
+    return not _encodes("─▁⣿→", locale.nl_langinfo(locale.CODESET))
+
+
+class AsciiFilter(LineFilter):
+    def __init__(self, encoding: str) -> None:
+        super().__init__()
+        self._encoding = encoding
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(self._writable(to_ascii(text)), style) for text, style, _ in segments]
+
+    def _writable(self, text: str) -> str:
+        """What the terminal's encoding lacks keeps its width."""
+        if _encodes(text, self._encoding):
+            return text
+        return "".join(c if _encodes(c, self._encoding) else "?" * cell_len(c) for c in text)
+
+
+def _encodes(text: str, encoding: str) -> bool:
+    try:
+        text.encode(encoding)
+    except (UnicodeError, LookupError):
+        return False
+    return True

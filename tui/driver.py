@@ -1,0 +1,65 @@
+"""The real terminal: its title, and handing it back as it was however the app ends."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from typing import Any, TextIO, cast
+
+from textual.drivers.linux_driver import LinuxDriver
+
+from runwatch.model.text import plain
+
+_SAVE_TITLE = "\x1b[22;2t"
+_RESTORE_TITLE = "\x1b]2;\x07\x1b[23;2t"  # a terminal that saves no titles is left with none
+_LONGEST_TITLE = 120
+_ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+
+class _Outlet:
+    """Drops what a closed terminal refuses. Textual would wait for ever to write it."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._file.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._file.flush()
+
+
+class TerminalDriver(LinuxDriver):
+    """Application mode also stops at Ctrl-Z, and starts again at `fg`."""
+
+    _title: str | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._file = cast(Any, _Outlet(cast(TextIO, self._file)))
+        for ending in _ENDINGS:
+            asyncio.get_running_loop().add_signal_handler(ending, self._end, ending)
+
+    def show_title(self, title: str | None) -> None:
+        """None gives the terminal its own title back."""
+        if title != self._title:
+            self._change_title(self._title, title)
+            self._title = title
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        self._change_title(None, self._title)
+
+    def stop_application_mode(self) -> None:
+        self._change_title(self._title, None)
+        super().stop_application_mode()
+
+    def _change_title(self, old: str | None, new: str | None) -> None:
+        if new:
+            self.write(f"{'' if old else _SAVE_TITLE}\x1b]2;{plain(new)[:_LONGEST_TITLE]}\x07")
+        elif old:
+            self.write(_RESTORE_TITLE)
+
+    def _end(self, ending: int) -> None:
+        self._app.exit(return_code=128 + ending)
