@@ -49,8 +49,10 @@ def still_clock(monkeypatch):
 @pytest.fixture
 def watching():
     @asynccontextmanager
-    async def open_app(snapshot, size=(80, 24)):
-        async with RunwatchApp(FakeFeed()).run_test(size=size, notifications=True) as pilot:
+    async def open_app(snapshot, size=(80, 24), **manners):
+        async with RunwatchApp(FakeFeed(), **manners).run_test(
+            size=size, notifications=True
+        ) as pilot:
             terminal = Terminal(pilot)
             await terminal.receive(snapshot)
             yield terminal
