@@ -11,6 +11,14 @@ from runwatch.model.units import metric_value
 from runwatch.tui.look import UNKNOWN, toned
 
 HEADLINE = {"loss": "loss", "reward": "reward", "step_time_s": "step time"}
+_NAMES = {
+    **HEADLINE,
+    "eval_loss": "evaluation loss",
+    "lr": "learning rate",
+    "grad_norm": "gradient norm",
+    "rollout_time_s": "rollout time",
+    "train_time_s": "training time",
+}
 
 
 def headline_metrics(run: Run) -> list[str]:
@@ -18,7 +26,7 @@ def headline_metrics(run: Run) -> list[str]:
 
 
 def label(metric: str, run: Run) -> str:
-    return HEADLINE[metric] + (" (derived)" if metric in run.derived else "")
+    return _NAMES.get(metric, metric) + (" (derived)" if metric in run.derived else "")
 
 
 def figure(metric: str, value: float | None) -> Content:

@@ -2,13 +2,15 @@
 
 from textual.binding import Binding
 
-from runwatch.tui.findings_view import FindingsView
+from runwatch.tui.charts.view import ChartsView
+from runwatch.tui.findings.view import FindingsView
 from runwatch.tui.map.view import MapView
 from runwatch.tui.stacks_view import StacksView
 from runwatch.tui.view import View
 
 PLACES: dict[str, tuple[str, type[View], str]] = {
     "findings": ("f", FindingsView, "Every finding, with evidence and advice"),
+    "charts": ("c", ChartsView, "Chart any metric, with zoom and a cursor"),
     "map": ("m", MapView, "Every device of the cluster, the odd ones marked"),
     "stacks": ("s", StacksView, "Take the ranks' Python stacks with py-spy"),
 }

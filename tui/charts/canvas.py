@@ -55,9 +55,9 @@ class Canvas:
             lit = bits > 0
             self._glyphs[lit], self._inks[lit] = dots.BRAILLE + bits[lit], self._ink(curve.style)
 
-    def rule(self, column: int, glyph: str, style: str) -> None:
+    def rule(self, column: int, glyph: str, style: str, over: str = " ") -> None:
         """An upright line behind the curves."""
-        free = self._glyphs[:, column] == _BLANK
+        free = np.isin(self._glyphs[:, column], (_BLANK, ord(over)))
         self._glyphs[free, column], self._inks[free, column] = ord(glyph), self._ink(style)
 
     def rows(self, labels: Sequence[str], margin: int) -> list[Content]:

@@ -1,0 +1,111 @@
+"""One metric of the charts view: its curves, and the line that reads them."""
+
+from functools import cached_property
+
+import numpy as np
+from textual.content import Content
+
+from runwatch.model.snapshot import Run
+from runwatch.model.steps import Floats, Ints, Series
+from runwatch.model.units import counted
+from runwatch.tui.charts import curves
+from runwatch.tui.charts.axis import Stretch
+from runwatch.tui.charts.canvas import Curve
+from runwatch.tui.look import MUTED, TRACE, UNKNOWN, muted, toned
+from runwatch.tui.metrics import figure, history, label
+
+_SMOOTH, _BASELINE, _EVALUATION = "$accent", "$foreground 75%", "bold $foreground"
+_POINT = "●"
+
+
+class Panel:
+    def __init__(self, run: Run, metric: str) -> None:
+        self.metric, self.name = metric, label(metric, run)
+        self.series = history(run, metric)
+        self._evaluation = history(run, "eval_loss") if metric == "loss" else Series()
+        self._baseline = run.comparison.table.series(metric) if run.comparison else Series()
+        parts = self.series, self._evaluation, self._baseline
+        self.fingerprint = self.name, *map(curves.fingerprint, parts)
+
+    @cached_property
+    def broken(self) -> Ints:
+        """The steps whose value is NaN or infinite."""
+        return self.series.x[~np.isfinite(self.series.y)].astype(np.int64)
+
+    @cached_property
+    def _finite(self) -> Series:
+        return curves.finite(self.series)
+
+    @cached_property
+    def _finite_baseline(self) -> Series:
+        return curves.finite(self._baseline)
+
+    @cached_property
+    def _positive(self) -> Series:
+        return _above_zero(self._finite)
+
+    def layers(self, edges: Floats, window: int, log: bool) -> list[Curve]:
+        """From the back to the front."""
+
+        def thin(series: Series) -> Series:
+            return curves.thinned(_above_zero(series) if log else series, edges)
+
+        def smooth(series: Series) -> Series:
+            records = curves.records_in(series, window)
+            return curves.smoothed(series, records, *edges[[0, -1]]) if records > 1 else series
+
+        raw = curves.thinned(self._positive if log else self._finite, edges)
+        evaluation = curves.finite(self._evaluation)
+        seen = slice(*curves.indexes(evaluation, *edges[[0, -1]]))
+        baseline = Curve(thin(smooth(self._finite_baseline)), _BASELINE)
+        points = Curve(thin(Series(evaluation.x[seen], evaluation.y[seen])), _EVALUATION, _POINT)
+        if curves.records_in(self._finite, window) == 1 or len(self._finite) == 1:
+            return [baseline, Curve(raw, _SMOOTH, _POINT if len(raw) == 1 else None), points]
+        return [Curve(raw, TRACE), baseline, Curve(thin(smooth(self._finite)), _SMOOTH), points]
+
+    def reading(self, step: int, window: int, log: bool) -> Content:
+        """The values at a step; it is the legend too."""
+        parts = [Content.assemble((self.name, "bold"), " ", self._at(self.series, step))]
+        if curves.records_in(self._finite, window) > 1:
+            mean = self._mean(self._finite, step, window)
+            parts.append(_keyed("━", _SMOOTH, f"mean of {window:,}", mean))
+        if self._baseline:
+            parts.append(_keyed("─", _BASELINE, "baseline", self._at(self._baseline, step)))
+        if self._evaluation:
+            index = max(int(self._evaluation.x.searchsorted(step, "right")) - 1, 0)
+            value = figure("loss", float(self._evaluation.y[index]))
+            when = muted(f" at {int(self._evaluation.x[index]):,}")
+            parts.append(_keyed(_POINT, _EVALUATION, "eval", value + when))
+        if log and (hidden := len(self._finite) - len(self._positive)):
+            parts.insert(1, toned("warning", f"{counted(hidden, 'value')} <= 0 left out"))
+        return Content("   ").join(parts)
+
+    def most_telling(self, stretch: Stretch) -> int | None:
+        """The step in the stretch that is furthest from the rest, so that a spike can be read."""
+        seen = slice(*curves.indexes(self.series, stretch.first, stretch.last))
+        x, y = self.series.x[seen], self.series.y[seen]
+        if not len(y):
+            return None
+        if (broken := ~np.isfinite(y)).any():
+            return int(x[broken.argmax()])
+        return int(x[np.abs(y / 2 - (y / 2 / len(y)).sum()).argmax()])
+
+    def _at(self, series: Series, step: int) -> Content:
+        start, stop = curves.indexes(series, step, step)
+        return figure(self.metric, float(series.y[start]) if start < stop else None)
+
+    def _mean(self, series: Series, step: int, window: int) -> Content:
+        start, stop = curves.indexes(series, step, step)
+        if start == stop:
+            return UNKNOWN
+        records = curves.records_in(series, window)
+        return figure(self.metric, curves.mean_around(series, start, records))
+
+
+def _keyed(glyph: str, style: str, name: str, value: Content) -> Content:
+    return Content.assemble((glyph, style), (f" {name}: ", MUTED), value)
+
+
+def _above_zero(series: Series) -> Series:
+    kept = series.y > 0
+    return series if kept.all() else Series(series.x[kept], series.y[kept])
