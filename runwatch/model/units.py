@@ -6,6 +6,7 @@ from itertools import groupby
 
 UNKNOWN = "-"
 _COUNTS = frozenset({"global_batch_size", "nan_steps", "skipped_steps"})
+_DEVICE_UNITS = {"util_percent": "%", "temp_c": "°C", "power_w": " W"}
 
 
 def number(value: float | None) -> str:
@@ -53,6 +54,8 @@ def metric_value(name: str, value: float | None) -> str:
         return f"{gib(value)} GiB"
     if name == "step_time_s":
         return duration(value)
+    if name in _DEVICE_UNITS:
+        return f"{value:.0f}{_DEVICE_UNITS[name]}"
     if name == "mfu":
         return f"{value:.1%}"
     if (is_count(name) or name == "loss_scale") and value == round(value) and abs(value) < 1e12:

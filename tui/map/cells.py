@@ -61,10 +61,8 @@ class Palette:
             figure = "-" if share is None else f"{self._readings.values[at]:.0f}"
         length = width - 5
         if length < 3 or share is None:
-            return [
-                mark,
-                Look(f"{figure:>{min(width - 1, 4)}}".ljust(width - 1)[: width - 1], style),
-            ]
+            text = f" {figure}" if len(figure) < width - 1 else figure[: width - 1]
+            return [mark, Look(text, style), Look(" " * (width - 1 - len(text)), "")]
         filled = round(share * length)
         tone = "$warning" if self.cluster.urgency[at] else self._level(at).style if plain else MUTED
         return [

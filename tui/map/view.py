@@ -5,10 +5,11 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from runwatch.model.feed import Feed
 from runwatch.model.snapshot import Rank, Snapshot
+from runwatch.tui.footer import Footer
 from runwatch.tui.jump import JUMP, ask_for_rank
 from runwatch.tui.look import lines, muted
 from runwatch.tui.map import details
@@ -17,12 +18,14 @@ from runwatch.tui.map.cluster import Cluster, Spot
 from runwatch.tui.map.grid import Grid
 from runwatch.tui.map.measures import MEASURES, Measure
 from runwatch.tui.map.strip import WholeCluster
-from runwatch.tui.rank_view import RankView
+from runwatch.tui.rank.curves import VITALS, Curves, charted
+from runwatch.tui.rank.view import RankView
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
 
 _CHOICES = (*MEASURES, None)  # None colours by state
 _FIXED_ROWS = 11  # all but the hosts and the list of one host's devices
+_LEAST_CHART_HEIGHT = 8
 
 
 class MapView(View):
@@ -31,8 +34,8 @@ class MapView(View):
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         Binding("enter", "open", "open", tooltip="Open the rank on this device"),
+        Binding("less_than_sign", "measure(-1)", "measure", tooltip="Colour by the one before"),
         Binding("greater_than_sign", "measure(1)", "measure", tooltip="Colour by the next measure"),
-        Binding("less_than_sign", "measure(-1)", "Colour by the previous measure", show=False),
         Binding("n", "suspect(1)", "next odd", tooltip="Next device that is odd or in trouble"),
         Binding("N", "suspect(-1)", "Previous device that is odd or in trouble", show=False),
         JUMP,
@@ -43,7 +46,6 @@ class MapView(View):
     }
     MapView Grid { height: 1fr; }
     MapView #detail { height: 3; }
-    MapView.-listing #detail { height: 1fr; }
     MapView.-tiny Static { padding: 0; }
     MapView.-tiny #detail { height: 2; }
     MapView.-tiny #legend, MapView.-tiny WholeCluster, MapView.-listing WholeCluster {
@@ -56,6 +58,7 @@ class MapView(View):
         self._first_rank = rank
         self._measure: Measure | None = MEASURES[0]
         self._grid = Grid()
+        self._spare_rows = 0
 
     @classmethod
     def opened_from(cls, view: View) -> View:
@@ -77,6 +80,7 @@ class MapView(View):
         yield self._grid.add_class("box")
         yield Static(id="legend")
         yield Static(id="detail")
+        yield Curves()
         yield Footer()
 
     def draw(self, snapshot: Snapshot) -> None:
@@ -96,7 +100,9 @@ class MapView(View):
         """Where the hosts leave room, the cursor's host is listed device by device."""
         hosts = len(snapshot.hosts)
         devices = max((len(host.devices) for host in snapshot.hosts), default=0)
-        listing = hosts + devices + _FIXED_ROWS <= self.size.height
+        self._spare_rows = self.size.height - hosts - devices - _FIXED_ROWS
+        listing = self._spare_rows >= 0 and not self.has_class("-tiny")
+        self.query_one("#detail").styles.height = devices + 5 if listing else None
         self.set_class(listing, "-listing")
         self._grid.styles.height = hosts + 2 if listing else "1fr"
         self._grid.display = bool(hosts)
@@ -121,6 +127,18 @@ class MapView(View):
         if part != (grid.border_subtitle or ""):
             grid.border_subtitle = part
         self._write("#detail", lines(self._detail()))
+        self._draw_curves()
+
+    def _draw_curves(self) -> None:
+        """Room that is still left goes to the history of the cursor's rank."""
+        curves, run, rank = self.query_one(Curves), self.run, self.rank
+        if run and rank and self._spare_rows >= _LEAST_CHART_HEIGHT:
+            metrics = [metric for metric in charted(rank, run) if metric in VITALS]
+            rows = 2 if self._spare_rows >= 2 * _LEAST_CHART_HEIGHT else 1
+            shown = metrics if rows > 1 or self.has_class("-wide") else metrics[:2]
+            curves.show(shown, rank, run, self._grid.cluster.snapshot.taken_at, rows=rows)
+        else:
+            curves.display = False
 
     def _detail(self) -> list[Content]:
         grid, spot = self._grid, self._spot

@@ -21,7 +21,7 @@ from runwatch.tui.overview import no_run
 from runwatch.tui.overview.gauges import Gauges
 from runwatch.tui.overview.rank_table import RankTable
 from runwatch.tui.panes import Lines, Page
-from runwatch.tui.rank_view import RankView
+from runwatch.tui.rank.view import RankView
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import View
 

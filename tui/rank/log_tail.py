@@ -1,6 +1,7 @@
 """The last lines that a rank wrote."""
 
 import asyncio
+from collections.abc import Hashable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -13,6 +14,7 @@ from runwatch.model.snapshot import Rank
 from runwatch.model.text import plain
 from runwatch.tui.look import muted
 from runwatch.tui.panes import Lines, Page
+from runwatch.tui.ranks import identity
 
 
 class LogTail(Page):
@@ -25,6 +27,7 @@ class LogTail(Page):
         self.border_title = "log"
         self._feed = feed
         self._request: Worker[None] | None = None
+        self._whose: Hashable = None
 
     def compose(self) -> ComposeResult:
         yield Lines("log-lines")
@@ -35,14 +38,18 @@ class LogTail(Page):
 
     def follow(self, run_id: str, rank: Rank) -> None:
         """Ask for the newest lines, unless an answer is still due."""
+        if identity(rank) != self._whose:  # one rank's lines must never pass for another's
+            self._whose, self._request = identity(rank), None
+            self.query_one(Lines).show([muted("Reading…")])
         if self._request is None or self._request.is_finished:
-            self._request = self.run_worker(self._fetch(run_id, rank))
+            self._request = self.run_worker(self._fetch(run_id, rank), exclusive=True)
 
     async def _fetch(self, run_id: str, rank: Rank) -> None:
         self._show(await asyncio.to_thread(self._feed.last_lines, run_id, rank))
 
     def _show(self, excerpt: Excerpt | None) -> None:
         text = [muted("This rank has no log in view. Name one with --log GLOB.")]
+        self.border_title, self.border_subtitle = "log", ""
         if excerpt:
             self.border_title = "log" if excerpt.own else "shared log: not only this rank's lines"
             self.border_subtitle = Content(plain(str(excerpt.log)))

@@ -1,0 +1,1 @@
+"""One rank, beside its peers."""

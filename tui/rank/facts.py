@@ -1,0 +1,93 @@
+"""A rank in words: its process, device and memory, its findings and its stack."""
+
+from textual.content import Content
+
+from runwatch.model.snapshot import Rank, Run
+from runwatch.model.stacks import StackGroup
+from runwatch.model.units import age
+from runwatch.tui import troubles
+from runwatch.tui.devices import describe
+from runwatch.tui.look import dotted, muted, toned
+from runwatch.tui.metrics import figure
+from runwatch.tui.rank.curves import LOGGED_MEMORY, READING_VALID_S, VITALS
+from runwatch.tui.rank.peers import Peers
+from runwatch.tui.ranks import Row
+
+_FINDINGS_SHOWN = 3
+
+
+def facts(row: Row, run: Run, now: float) -> list[Content]:
+    rank = row.rank
+    stale = None if row.stale_s is None else toned("warning", f"read {age(row.stale_s)} ago")
+    parts = {
+        "process": dotted(
+            toned(row.severity, row.status).stylize("bold"),
+            None if rank.pid is None else f"pid {rank.pid}",
+            rank.host,
+            muted(rank.command or ""),
+        ),
+        "device": dotted(stale, describe(rank.device)) if rank.device else muted("none known"),
+        "peers": _peers(rank, run),
+        "memory": _logged_memory(rank),
+        "stack": _place(rank, run, now),
+    }
+    return [muted(f"{name:8}") + text for name, text in parts.items() if text]
+
+
+def findings(rank: Rank, run: Run) -> list[Content]:
+    own = [
+        finding
+        for finding in run.findings
+        if rank.rank in finding.ranks
+        or (not finding.ranks and finding.host and finding.host == rank.host)
+    ]
+    text = [troubles.headline(finding) for finding in own[:_FINDINGS_SHOWN]]
+    if own:
+        text.insert(1, troubles.advice(own[0]))
+    if len(own) > _FINDINGS_SHOWN:
+        text.append(muted(f"  {len(own) - _FINDINGS_SHOWN:,} more; f shows them all"))
+    return text
+
+
+def frames(rank: Rank, run: Run) -> list[Content]:
+    group = _stack_group(rank, run)
+    return [
+        Content.assemble(frame.function, muted(f"  {frame.file}:{frame.line}"))
+        for frame in (group.frames if group else ())
+    ]
+
+
+def _peers(rank: Rank, run: Run) -> Content:
+    """Their figures when the rank's were last read."""
+    peers, figures = Peers(rank, run), []
+    for metric, vital in VITALS.items():
+        median = peers.median(vital.read, READING_VALID_S)
+        if median and median.x[-1] == vital.read(rank).x[-1]:
+            figures.append(figure(metric, float(median.y[-1])))
+    return dotted(*figures, muted(f"{peers.name}, drawn dim")) if figures else Content()
+
+
+def _logged_memory(rank: Rank) -> Content:
+    return dotted(
+        *(
+            muted(f"{name} ") + figure(metric, rank.latest[metric])
+            for metric, name in LOGGED_MEMORY.items()
+            if metric in rank.latest
+        )
+    )
+
+
+def _place(rank: Rank, run: Run, now: float) -> Content:
+    group = _stack_group(rank, run)
+    if group is None or run.stacks is None:
+        return Content()
+    return dotted(
+        f"{'waiting ' if group.waiting else ''}{group.place}",
+        muted(f"{age(now - run.stacks.taken_at)} ago"),
+        muted(str(group.frames[0])) if group.frames else None,
+    )
+
+
+def _stack_group(rank: Rank, run: Run) -> StackGroup | None:
+    groups = run.stacks.groups if run.stacks else ()
+    return next((group for group in groups if rank.rank in group.ranks), None)
