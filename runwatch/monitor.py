@@ -1,6 +1,7 @@
 """Readings in, snapshots out. No threads, no I/O, and the clock is passed in."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from runwatch.findings.detectors.hardware import host_faults
 from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
@@ -8,10 +9,12 @@ from runwatch.findings.examiner import Examiner
 from runwatch.findings.policy import Policy
 from runwatch.logs.catalog import Catalog
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import CaughtUp, Checkup, Reading
+from runwatch.model.readings import CaughtUp, Checkup, LogChunk, LogId, Reading
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.model.text import plain
+from runwatch.paging.scan import Notes
 from runwatch.runs.cluster import Cluster
+from runwatch.runs.roster import Roster
 from runwatch.runs.run import RunFacts
 
 Lens = Callable[[Snapshot], Snapshot]  # what an option adds to each snapshot, or takes from it
@@ -33,6 +36,7 @@ class Monitor:
         self._setup_problems = problems
         self._lenses = lenses
         self._policy = policy or Policy()
+        self._catalog = catalog
         self._cluster = Cluster(catalog)
         self._examiners: dict[RunFacts, Examiner] = {}
         self._sources_behind = sources
@@ -66,6 +70,7 @@ class Monitor:
         }
         hosts = self._cluster.watched_hosts
         about_hosts = (*map(unreachable, out_of_reach(hosts)), *host_faults(hosts, runs, now))
+        loading = not self.caught_up or self._cluster.backfilling
         snapshot = Snapshot(
             taken_at=now,
             hosts=tuple(host.snapshot(now) for host in hosts),
@@ -73,7 +78,8 @@ class Monitor:
             findings=tuple(f for f in about_hosts if f.kind not in self._policy.switched_off),
             problems=tuple(map(plain, self._problems(runs))),
             notes=() if runs else tuple(self._where_it_looked()),
-            loading=not self.caught_up or self._cluster.backfilling,
+            loading=loading,
+            share_read=self._cluster.share_read if loading else None,
             simulated=self._simulated,
         )
         for lens in self._lenses:
@@ -82,6 +88,20 @@ class Monitor:
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         return next((run.last_lines(rank) for run in self._examiners if run.id == run_id), None)
+
+    def text_logs(self, run_id: str) -> tuple[LogId, ...]:
+        logs = (log for run in self._examiners if run.id == run_id for log in run.logs)
+        texts = (log for log in logs if not log.is_metric_file)
+        return tuple(log.id for log in sorted(texts, key=lambda log: not log.tracks))
+
+    def is_text(self, chunk: LogChunk) -> bool:
+        """Whether a chunk that has been folded belongs to the lines of a log."""
+        return not chunk.preview and not self._cluster.logs[chunk.log].stream.binary
+
+    def notes_on(self, run_id: str, id: LogId) -> Notes:
+        log = self._cluster.logs.get(id)
+        roster = next((run.roster for run in self._examiners if run.id == run_id), Roster((), ()))
+        return Notes(self._catalog, log.error_lines if log else (), partial(roster.rank_of, id))
 
     def _problems(self, runs: Sequence[RunFacts]) -> Iterator[str]:
         yield from self._setup_problems

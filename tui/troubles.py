@@ -14,9 +14,14 @@ _HOSTS_NAMED = 3
 
 
 def findings_of(snapshot: Snapshot, run: Run | None) -> list[Finding]:
-    """The run's findings, then those about hosts that the run does not repeat."""
-    own = run.findings if run else ()
-    return [*own, *(finding for finding in snapshot.findings if finding not in own)]
+    """The cause, the run's other findings, then those about hosts that it does not repeat."""
+    own = sorted(run.findings, key=lambda finding: not is_cause(finding, run)) if run else []
+    return list(dict.fromkeys([*own, *snapshot.findings]))
+
+
+def is_cause(finding: Finding, run: Run | None) -> bool:
+    cause = run.cause if run else None
+    return cause is not None and (finding.kind, finding.summary) == (cause.kind, cause.summary)
 
 
 def headline(finding: Finding) -> Content:
@@ -36,19 +41,17 @@ def quoted(evidence: Evidence) -> Content:
     return Content.assemble(("  │ ", FAINT), muted(evidence.text))
 
 
-def symptom(finding: Finding) -> Content:
-    return muted(f"  ↳ symptom: {finding.summary}")
-
-
 def advice(finding: Finding) -> Content:
     return Content.assemble(("  → ", "$accent"), finding.advice)
 
 
-def notices(snapshot: Snapshot, run: Run | None) -> list[Content]:
+def notices(snapshot: Snapshot, run: Run | None, *, connecting: bool = True) -> list[Content]:
     """What the user cannot see, and why. What a finding already tells is not repeated."""
     told = {finding.host for finding in snapshot.findings if finding.active}
     hosts_by_trouble: dict[tuple[Severity, str], list[str]] = defaultdict(list)
     for host in snapshot.hosts:
+        if host.state == "connecting" and not connecting:
+            continue
         for trouble in _host_troubles(host, has_finding=host.name in told):
             hosts_by_trouble[trouble].append(host.name)
     return [

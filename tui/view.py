@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import ClassVar
 
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from runwatch.model.feed import Feed
@@ -18,7 +18,11 @@ class View(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (16, "-short"), (34, "-tall")]  # noqa: RUF012
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "next_run", "next run", tooltip="Switch to the next run")
+    ]
     NEEDS_RUN: ClassVar[bool] = True
+    WHOLE_RUN: ClassVar[bool] = False  # it is about all of the run even while it has a `rank`
 
     _chosen = False  # by the user, so a run that is found later does not take its place
 
@@ -67,6 +71,7 @@ class View(Screen[None]):
         if self.snapshot is not None and self.is_current:
             with self.app.batch_update():
                 self.draw(self.snapshot)
+            self.refresh_bindings()
 
     def open(self, view: "View") -> None:
         """Put another view on top. An earlier one of its kind goes, so the trail stays short."""
@@ -99,6 +104,25 @@ class View(Screen[None]):
             earlier.come_back()  # with its cursor where it was
         else:
             self.open(wanted.opened_from(self))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "next_run" or self._next_run_id is not None
+
+    def action_next_run(self) -> None:
+        """A new view takes this one's place, so that nothing of the last run lingers in it."""
+        if self.is_active and (run_id := self._next_run_id) is not None:
+            home = self.trail[0]
+            with self.app.batch_update():
+                self.go_to_run(run_id)
+                if self is not home:
+                    home.open(self.opened_from(home))
+
+    @property
+    def _next_run_id(self) -> str | None:
+        ids = [run.id for run in self.snapshot.runs] if self.snapshot else []
+        if len(ids) < 2 or (self.rank and not self.WHOLE_RUN):
+            return None
+        return ids[(ids.index(self.run_id) + 1) % len(ids)] if self.run_id in ids else ids[0]
 
     def on_mount(self) -> None:
         self.watch(self.app, "snapshot", self._receive)

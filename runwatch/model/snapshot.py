@@ -104,3 +104,4 @@ class Snapshot:
     notes: tuple[str, ...] = ()  # with no run: where runwatch looked, and how to name a log
     loading: bool = False  # some host or log has not yet been read to its end
     simulated: bool = False
+    share_read: float | None = None  # of the bytes of the logs known so far, while they load

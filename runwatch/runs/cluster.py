@@ -33,6 +33,7 @@ class Cluster:
         self.scheduled: JobReading | None = None
         self._catalog = catalog
         self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
+        self._bytes: dict[LogId, tuple[int, int]] = {}  # read, and in all
         self._jobs = Jobs()
         self._claims = Claims(self._jobs)
         self._runs: dict[Job | LogId, RunFacts] = {}
@@ -41,6 +42,8 @@ class Cluster:
     def fold(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
         if isinstance(reading, LogChunk):
             self._read(reading)
+            if not reading.preview:
+                self._bytes[reading.log] = (reading.offset + len(reading.data), reading.size)
         elif isinstance(reading, LogProblem):
             self.unreadable[reading.log] = reading.message
             if log := self.logs.get(reading.log):
@@ -66,6 +69,13 @@ class Cluster:
     @property
     def backfilling(self) -> bool:
         return bool(self._previews)
+
+    @property
+    def share_read(self) -> float | None:
+        """None when no log is known to have more."""
+        read = sum(min(counts) for counts in self._bytes.values())
+        size = sum(size for _, size in self._bytes.values())
+        return read / size if read < size else None
 
     def runs(self) -> list[RunFacts]:
         """Bring every run up to date: the live ones first, then the newest."""

@@ -8,9 +8,17 @@ from runwatch.reports.sparkline import sparkline
 from runwatch.reports.wording import progress
 from runwatch.tui.look import MUTED, bar, dotted, lines, muted
 from runwatch.tui.metrics import figure, headline_metrics, history, label
+from runwatch.tui.overview.rank_cells import RECENT_STEPS
 
 _GAP = 3
-_RECENT_STEPS = 300  # over a whole run, the early fall of the loss flattens all that follows
+_LEAST_BAR = 8
+_RATES = {
+    "tokens_per_s": "tokens/s",
+    "tokens_per_s_per_device": "tokens/s per device",
+    "samples_per_s": "samples/s",
+    "mfu": "MFU",
+    "tflops_per_device": "TFLOP/s per device",
+}
 
 
 class Gauges(Widget):
@@ -40,8 +48,13 @@ def _progress(run: Run, width: int) -> Content:
             return muted("No steps to show: this run has no log in view")
         return muted("No steps yet. If the log has some, describe their lines with --pattern")
     text = Content(progress(run))
+    for metric in (metric for metric in _RATES if metric in run.latest):
+        unit = _RATES[metric] + (" (derived)" if metric in run.derived else "")
+        longer = dotted(text, figure(metric, run.latest[metric]) + muted(f" {unit}"))
+        if longer.cell_length <= width:
+            text = longer
     room = width - text.cell_length - _GAP
-    if not run.total_steps or room < 8:
+    if not run.total_steps or room < _LEAST_BAR:
         return text
     return text + " " * _GAP + bar(run.step / run.total_steps, room, "$accent")
 
@@ -51,7 +64,7 @@ def _caption(run: Run, metric: str, width: int) -> Content:
     caption = Content.assemble(muted(label(metric, run)), " ", value)
     if run.trend and run.trend.metric == metric and run.trend.verdict != "too_early":
         caption = dotted(caption, muted(run.trend.verdict))
-    steps = history(run, metric).x[-_RECENT_STEPS:]
+    steps = history(run, metric).x[-RECENT_STEPS:]
     span = muted(f"  since step {steps[0]:,}" if len(steps) else "")
     if caption.cell_length + span.cell_length > width:
         span = Content()
@@ -59,5 +72,5 @@ def _caption(run: Run, metric: str, width: int) -> Content:
 
 
 def _trace(run: Run, metric: str, width: int) -> Content:
-    values = history(run, metric).y[-_RECENT_STEPS:]
+    values = history(run, metric).y[-RECENT_STEPS:]
     return Content.styled(sparkline(values, width).ljust(width), MUTED)

@@ -1,4 +1,4 @@
-"""The columns of the rank table, and which of them fit a given width."""
+"""The columns of the rank table, what they sort by, and which of them fit a given width."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,20 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from runwatch.model.snapshot import Rank
-from runwatch.model.units import age, gib
-from runwatch.reports.sparkline import sparkline
-from runwatch.tui.look import TRACE, UNKNOWN, bar, mark, muted, toned
-from runwatch.tui.metrics import figure
+from runwatch.model.steps import Floats
+from runwatch.tui.overview import rank_cells as cells
+from runwatch.tui.overview.roster import Measure, by, by_host, by_number, by_pid, by_state
 from runwatch.tui.ranks import Row
 
 GAP = 2
+_LAST_NEEDED = 12  # of the priorities
+
+
+@dataclass(frozen=True, slots=True)
+class Sort:
+    name: str
+    measure: Measure
+    falling: bool = True  # whichever end is more often looked for comes first
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +29,10 @@ class Column:
     width: int
     cell: Callable[[Row, int], Content]
     priority: int  # 0 is always shown; the highest number is dropped first
-    right: bool = False
+    sort: Sort | None = None
+    right: bool = True
     grows_to: int = 0
+    drawn: bool = False  # a picture, of no use as text
 
     def fit(self, text: Content) -> Content:
         if self.right:
@@ -31,124 +40,86 @@ class Column:
         return text.truncate(self.width, ellipsis=True, pad=True)
 
 
-def columns_for(ranks: Sequence[Rank], width: int) -> list[Column]:
+def _growth(values: Floats) -> float | None:
+    return values.item(-1) - values.item(0) if len(values) else None
+
+
+RANK = Sort("rank", by_number, falling=False)
+_HOST = Sort("host", by_host, falling=False)
+_PID = Sort("pid", by_pid, falling=False)
+_DEVICE = Sort("device", by(lambda rank: rank.device and rank.device.index), falling=False)
+_MEMORY = Sort("memory", by(lambda rank: rank.mem_used_bytes))
+_GROWTH = Sort("memory growth", by(lambda rank: _growth(rank.memory.y)))
+_ALLOCATED = Sort("allocated", by(lambda rank: rank.latest.get("mem_allocated_bytes")))
+_USE = Sort("use", by(lambda rank: rank.device and rank.device.util_percent))
+_TEMPERATURE = Sort("temperature", by(lambda rank: rank.device and rank.device.temp_c))
+_POWER = Sort("power", by(lambda rank: rank.device and rank.device.power_w))
+_STEP = Sort("step", by(cells.last_step), falling=False)
+_TIME = Sort("step time", by(lambda rank: rank.latest.get("step_time_s")))
+_LOSS = Sort("loss", by(lambda rank: rank.latest.get("loss")))
+_TREND = Sort("rise in loss", by(lambda rank: _growth(cells.recent_losses(rank))))
+_STATE = Sort("state", by_state)
+
+
+def offered(ranks: Sequence[Rank]) -> list[Column]:
+    """Only the columns that some rank has a figure for."""
+    digits = max(len(str(max((rank.rank or 0 for rank in ranks), default=0))), 4)
+    columns = [Column("", 1, cells.severity, 0), Column("RANK", digits, cells.number, 0, RANK)]
+    if hosts := {rank.host for rank in ranks if rank.host}:
+        width = min(max(4, *map(cell_len, hosts)), 20)
+        columns.append(Column("HOST", width, cells.host, 1, _HOST, right=False))
+    if any(rank.pid for rank in ranks):
+        columns.append(Column("PID", 7, cells.pid, 14, _PID))
+    if any(rank.device or rank.mem_used_bytes is not None for rank in ranks):
+        columns += [
+            Column("DEV", 3, cells.device, 9, _DEVICE),
+            Column("MEMORY GiB", 11, cells.memory, 2, _MEMORY),
+            _drawing("", 6, cells.memory_bar, 7, grows_to=20),
+            _drawing("HISTORY", 8, cells.memory_history, 8, _GROWTH),
+            Column("USE", 4, cells.use, 6, _USE),
+            *([_drawing("", 12, cells.use_history, 13)] if any(r.util for r in ranks) else ()),
+            Column("TEMP", 4, cells.temperature, 10, _TEMPERATURE),
+            Column("POWER", 6, cells.power, 12, _POWER),
+        ]
+    elif any("mem_allocated_bytes" in rank.latest for rank in ranks):
+        columns.append(Column("ALLOCATED", 9, cells.allocated, 2, _ALLOCATED))
+    if steps := [rank.table.steps[-1] for rank in ranks if len(rank.table.steps)]:
+        columns += [
+            Column("STEP", max(len(str(max(steps))), 5), cells.step, 5, _STEP),
+            Column("TIME", 7, cells.step_time, 4, _TIME),
+            Column("LOSS", 7, cells.loss, 11, _LOSS),
+            _drawing("TREND", 6, cells.loss_history, 3, _TREND),
+        ]
+    return [*columns, Column("STATE", 15, cells.state, 0, _STATE, right=False, grows_to=32)]
+
+
+def fitted(columns: Sequence[Column], width: int) -> list[Column]:
     """Take columns by priority while they fit, then give what is left to those that grow."""
-    offered = _with_figures(ranks)
     taken: list[Column] = []
-    for column in sorted(offered, key=lambda column: column.priority):
-        if not column.priority or _width([*taken, column]) <= width:
+    for column in sorted(columns, key=lambda column: column.priority):
+        # A luxury must leave the others some room to grow.
+        room = width * 0.8 if column.priority > _LAST_NEEDED else width
+        if not column.priority or _width([*taken, column]) <= room:
             taken.append(column)
-    columns = [column for column in offered if column in taken]
-    wanted = sum(column.grows_to - column.width for column in columns if column.grows_to)
-    share = min(max(width - _width(columns), 0) / wanted, 1)
+    kept = [column for column in columns if column in taken]
+    wanted = sum(column.grows_to - column.width for column in kept if column.grows_to)
+    share = min(max(width - _width(kept), 0) / wanted, 1)
     return [
         replace(column, width=column.width + int(max(column.grows_to - column.width, 0) * share))
-        for column in columns
+        for column in kept
     ]
+
+
+def _drawing(
+    heading: str,
+    width: int,
+    cell: Callable[[Row, int], Content],
+    priority: int,
+    sort: Sort | None = None,
+    grows_to: int = 60,
+) -> Column:
+    return Column(heading, width, cell, priority, sort, right=False, grows_to=grows_to, drawn=True)
 
 
 def _width(columns: Sequence[Column]) -> int:
     return sum(column.width + GAP for column in columns) - GAP
-
-
-def _with_figures(ranks: Sequence[Rank]) -> list[Column]:
-    """Only the columns that some rank has a figure for."""
-    digits = max(len(str(max((rank.rank or 0 for rank in ranks), default=0))), 4)
-    columns = [Column("", 1, _mark, 0), Column("RANK", digits, _number, 0, right=True)]
-    if hosts := {rank.host for rank in ranks if rank.host}:
-        columns.append(Column("HOST", min(max(4, *map(cell_len, hosts)), 20), _host, 1))
-    if any(rank.device or rank.mem_used_bytes is not None for rank in ranks):
-        columns += [
-            Column("DEV", 3, _device, 9, right=True),
-            Column("MEMORY GiB", 11, _memory, 2, right=True),
-            Column("", 6, _memory_bar, 7, grows_to=20),
-            Column("HISTORY", 8, _memory_history, 8, grows_to=48),
-            Column("USE", 4, _use, 6, right=True),
-            Column("TEMP", 4, _temperature, 10, right=True),
-        ]
-    elif any("mem_allocated_bytes" in rank.latest for rank in ranks):
-        columns.append(Column("ALLOCATED", 9, _allocated, 2, right=True))
-    if steps := [rank.table.steps[-1] for rank in ranks if len(rank.table)]:
-        columns += [
-            Column("STEP", max(len(str(max(steps))), 5), _step, 5, right=True),
-            Column("TIME", 7, _step_time, 4, right=True),
-            Column("LOSS", 7, _loss, 11, right=True),
-            Column("TREND", 6, _loss_history, 3, grows_to=48),
-        ]
-    return [*columns, Column("STATE", 15, _state, 0, grows_to=32)]
-
-
-def _mark(row: Row, width: int) -> Content:
-    return mark(row.severity)
-
-
-def _number(row: Row, width: int) -> Content:
-    return Content("?" if row.rank.rank is None else str(row.rank.rank))
-
-
-def _host(row: Row, width: int) -> Content:
-    host = row.rank.host
-    if host and len(host) > width:
-        return Content("…" + host[1 - width :])  # a cluster's names differ at their ends
-    return Content(host) if host else UNKNOWN
-
-
-def _device(row: Row, width: int) -> Content:
-    return muted(str(row.rank.device.index)) if row.rank.device else UNKNOWN
-
-
-def _memory(row: Row, width: int) -> Content:
-    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
-    if used is None:
-        return UNKNOWN
-    return Content.assemble(gib(used), muted(f"/{gib(total)}" if total else ""))
-
-
-def _memory_bar(row: Row, width: int) -> Content:
-    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
-    if used is None or not total:
-        return Content()
-    return bar(used / total, width)
-
-
-def _memory_history(row: Row, width: int) -> Content:
-    trace = sparkline(row.rank.memory.y, width, low=0, high=row.rank.mem_total_bytes)
-    return Content.styled(trace, TRACE)
-
-
-def _allocated(row: Row, width: int) -> Content:
-    return figure("mem_allocated_bytes", row.rank.latest.get("mem_allocated_bytes"))
-
-
-def _use(row: Row, width: int) -> Content:
-    use = row.rank.device.util_percent if row.rank.device else None
-    return UNKNOWN if use is None else Content(f"{use:.0f}%")
-
-
-def _temperature(row: Row, width: int) -> Content:
-    degrees = row.rank.device.temp_c if row.rank.device else None
-    return UNKNOWN if degrees is None else Content(f"{degrees:.0f}°")
-
-
-def _step(row: Row, width: int) -> Content:
-    steps = row.rank.table.steps
-    return Content(str(steps[-1])) if len(steps) else UNKNOWN
-
-
-def _step_time(row: Row, width: int) -> Content:
-    return figure("step_time_s", row.rank.latest.get("step_time_s"))
-
-
-def _loss(row: Row, width: int) -> Content:
-    return figure("loss", row.rank.latest.get("loss"))
-
-
-def _loss_history(row: Row, width: int) -> Content:
-    return Content.styled(sparkline(row.rank.table.series("loss").y, width), TRACE)
-
-
-def _state(row: Row, width: int) -> Content:
-    text = toned(row.severity, row.status) if row.severity else muted(row.status)
-    if row.stale_s is None or row.status.startswith("no contact"):
-        return text
-    return text + muted(f" · read {age(row.stale_s)} ago")

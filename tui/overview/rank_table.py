@@ -1,6 +1,7 @@
-"""The table of ranks. It draws only the lines in view, so thousands cost no more than ten."""
+"""The table of ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import ClassVar
 
 from textual import events
@@ -8,38 +9,26 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.visual import Visual
 
 from runwatch.model.snapshot import Rank, Run, Snapshot
+from runwatch.tui.cursor_list import POINTER, CursorList
 from runwatch.tui.look import MUTED, muted
-from runwatch.tui.overview.rank_columns import GAP, Column, columns_for
-from runwatch.tui.ranks import Row, identity
-
-_POINTER = "▌"  # the cursor, for terminals that show no colour
-
-
-def matches(row: Row, words: Sequence[str]) -> bool:
-    """A number must be the whole rank or pid; other words may be any part of the row's text."""
-    rank = row.rank
-    device = rank.device.name if rank.device else None
-    text = " ".join(filter(None, (rank.host, device, row.status))).lower()
-    numbers = (str(rank.rank), str(rank.pid))
-    return all(word in numbers if word.isdecimal() else word in text for word in words)
+from runwatch.tui.overview.listing import Listing
+from runwatch.tui.overview.rank_columns import GAP, RANK, Column, Sort, fitted, offered
+from runwatch.tui.overview.roster import Roster
+from runwatch.tui.ranks import identity
 
 
-class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
-    ALLOW_SELECT = False
-    COMPONENT_CLASSES: ClassVar[set[str]] = {"rank-table--cursor"}
+class RankTable(CursorList):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the rank under the cursor"),
-        Binding("down,j", "move(1)", "Next rank", show=False),
-        Binding("up,k", "move(-1)", "Previous rank", show=False),
-        Binding("pagedown", "page(1)", "Next page", show=False),
-        Binding("pageup", "page(-1)", "Previous page", show=False),
-        Binding("home,g", "jump(0)", "First rank", show=False),
-        Binding("end,G", "jump(-1)", "Last rank", show=False),
+        Binding("exclamation_mark", "only_trouble", "trouble", tooltip="Only ranks in trouble"),
+        Binding("n", "trouble(1)", "Next rank in trouble", show=False),
+        Binding("N", "trouble(-1)", "Previous rank in trouble", show=False),
+        Binding("greater_than_sign", "sort(1)", "sort", tooltip="Sort by the next column"),
+        Binding("less_than_sign", "sort(-1)", "Sort by the previous column", show=False),
+        Binding("i", "invert", "Invert the order", show=False),
     ]
 
     class Opened(Message):
@@ -49,55 +38,88 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__(classes="box")
-        self._run = Run("", "unknown")
-        self._snapshot = Snapshot(0)
-        self._ranks: Sequence[Rank] = ()
-        self._columns: list[Column] = []
-        self._cursor = 0
-        self._wanted = ""
+        self.listing = Listing()
+        self._offered = self._columns = offered(())
+        self._lines: dict[int, Strip] = {}  # by index in the roster, so that moving costs little
 
     @property
     def selected(self) -> Rank | None:
-        return self._ranks[self._cursor] if self._ranks else None
+        listing = self.listing
+        return listing.roster.ranks[listing.rows[self.cursor]] if listing else None
 
-    def show(self, run: Run, snapshot: Snapshot, wanted: str) -> None:
-        selected = self.selected if run.id == self._run.id else None
-        self._run, self._snapshot, self._ranks = run, snapshot, run.ranks
-        title = "ranks"
-        if words := wanted.lower().split():
-            self._ranks = [rank for rank in run.ranks if matches(self._row(rank), words)]
-            title = f"{len(self._ranks):,} of {len(run.ranks):,} ranks match {wanted}"
-        self.border_title = Content(title)
-        self.virtual_size = Size(0, len(self._ranks) + 1)
+    @property
+    def selected_text(self) -> str | None:
+        if not self.listing:
+            return None
+        row = self.listing.roster.row(self.listing.rows[self.cursor])
+        return ", ".join(
+            f"{column.sort.name} {column.cell(row, 255).plain}"
+            for column in self._offered
+            if column.sort and not column.drawn
+        )
+
+    def show(self, run: Run, snapshot: Snapshot) -> None:
+        listing = self.listing
+        if run.id != listing.roster.run.id:
+            self.move_to(0)
+            kept = None
+        elif self.cursor == 0 and listing.sort.name != RANK.name:
+            kept = None  # whoever sorts wants the top, not the rank that once was there
+        else:
+            kept = listing.identity_at(self.cursor)
+        listing.follow(Roster(run, snapshot))
+        self._offered = offered(run.ranks)
         self._lay_out()
-        fallback = self._cursor if wanted == self._wanted else 0
-        self._wanted = wanted
-        position = self._position_of(selected, fallback) if selected else 0
-        if position != self._cursor:
-            self._move_to(position)
+        self._relist()
+        self._stay_on(kept)
+
+    def narrow(self, wanted: str, only_trouble: bool) -> None:
+        kept = self.listing.identity_at(self.cursor)
+        self.listing.narrow(wanted, only_trouble)
+        self._relist()
+        self.move_to(self.listing.position_of(kept) or 0)
+        self.refresh_bindings()
+
+    def go_to(self, rank: Rank) -> None:
+        if self.listing.position_of(identity(rank)) is None:
+            self.narrow("", only_trouble=False)
+        self.move_to(self.listing.position_of(identity(rank)) or 0)
+
+    def move_to(self, index: int) -> None:
+        self.cursor = max(min(index, len(self.listing) - 1), 0)
+        self.listing.hold()
+        self.reveal(self.cursor, self.cursor + 1)  # the headings take a line
 
     def on_resize(self) -> None:
         self._lay_out()
-        self._move_to(self._cursor)
+        self.move_to(self.cursor)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._lines = {}
 
     def render_line(self, y: int) -> Strip:
-        index = self.scroll_offset.y + y - 1
-        style = self.visual_style
+        position = self.scroll_offset.y + y - 1
         if y == 0:
-            line = self._line(" ", [muted(column.heading) for column in self._columns])
-        elif index < len(self._ranks):
-            line = self._rank_line(index)
-            if index == self._cursor:
-                style = self.get_visual_style("rank-table--cursor")
-        else:
-            line = muted("" if index else " No rank matches. Esc clears the filter.")
-        width = self.scrollable_content_region.width
-        return Visual.to_strips(self, line.truncate(width, pad=True), width, 1, style, pad=True)[0]
+            return self.painted(Content().join(map(self._heading, self._columns)))
+        if position >= len(self.listing):
+            nothing = "No rank matches." if self.listing.wanted else "No rank is in trouble."
+            return self.painted(muted("" if position else f"{nothing} Esc shows them all."))
+        index = int(self.listing.rows[position])
+        if position == self.cursor:
+            return self.painted(self._line(index), selected=True)
+        if index not in self._lines:
+            self._lines[index] = self.painted(self._line(index))
+        return self._lines[index]
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and 0 < offset.y <= len(self._ranks) - self.scroll_offset.y:
-            self._move_to(self.scroll_offset.y + offset.y - 1)
+        if offset is None:
+            return
+        if offset.y == 0:
+            self._click_heading(offset.x)
+        elif offset.y <= len(self.listing) - self.scroll_offset.y:
+            self.move_to(self.scroll_offset.y + offset.y - 1)
             if event.chain == 2:
                 self.action_open()
 
@@ -105,47 +127,72 @@ class RankTable(ScrollView, can_focus=True, inherit_bindings=False):
         if self.selected:
             self.post_message(self.Opened(self.selected))
 
-    def action_move(self, rows: int) -> None:
-        self._move_to(self._cursor + rows)
+    def action_only_trouble(self) -> None:
+        self.narrow(self.listing.wanted, not self.listing.only_trouble)
 
-    def action_page(self, pages: int) -> None:
-        self.action_move(pages * self._page_rows)
+    def action_trouble(self, direction: int) -> None:
+        position = self.listing.next_in_trouble(self.cursor, direction)
+        if position is None:
+            self.notify("No listed rank is in trouble")
+        else:
+            self.move_to(position)
 
-    def action_jump(self, index: int) -> None:
-        self._move_to(index if index >= 0 else len(self._ranks) + index)
+    def action_sort(self, direction: int) -> None:
+        sorts = [column.sort for column in self._columns if column.sort]
+        names = [sort.name for sort in sorts]
+        at = names.index(self.listing.sort.name) if self.listing.sort.name in names else 0
+        self._sort_by(sorts[(at + direction) % len(sorts)])
 
-    @property
-    def _page_rows(self) -> int:
-        return max(self.size.height - 1, 1)
+    def action_invert(self) -> None:
+        self._sort_by(replace(self.listing.sort, falling=not self.listing.sort.falling))
 
-    def _move_to(self, index: int) -> None:
-        self._cursor = max(min(index, len(self._ranks) - 1), 0)
-        top = max(min(self.scroll_offset.y, self._cursor), self._cursor - self._page_rows + 1)
-        self.scroll_to(y=top, animate=False)
+    def _click_heading(self, x: int) -> None:
+        edge = len(POINTER)
+        for column in self._columns:
+            edge += column.width + GAP
+            if x < edge:
+                if self._sorts_by(column):
+                    self.action_invert()
+                elif column.sort:
+                    self._sort_by(column.sort)
+                return
+
+    def _sorts_by(self, column: Column) -> bool:
+        return column.sort is not None and column.sort.name == self.listing.sort.name
+
+    def _sort_by(self, sort: Sort) -> None:
+        self.listing.sort_by(sort)
+        self._relist()
+        self.move_to(0)
+
+    def _stay_on(self, kept: Hashable) -> None:
+        """Keep the cursor on its rank, and that rank on its line of the screen."""
+        position = None if kept is None else self.listing.position_of(kept)
+        if position is None:
+            position = max(min(self.cursor, len(self.listing) - 1), 0)
+        if position != self.cursor:
+            top = self.scroll_offset.y + position - self.cursor
+            self.cursor = position
+            self.scroll_to(y=top, animate=False, immediate=True, force=True)
+
+    def _relist(self) -> None:
+        self.border_title = Content(self.listing.title)
+        self.virtual_size = Size(0, len(self.listing) + 1)
         self.refresh()
-
-    def _position_of(self, selected: Rank, fallback: int) -> int:
-        wanted = identity(selected)
-        nearest = max(min(fallback, len(self._ranks) - 1), 0)
-        if self._ranks and identity(self._ranks[nearest]) == wanted:
-            return nearest
-        return next((i for i, rank in enumerate(self._ranks) if identity(rank) == wanted), nearest)
 
     def _lay_out(self) -> None:
-        self._columns = columns_for(
-            self._run.ranks, self.scrollable_content_region.width - len(_POINTER)
-        )
-        self.refresh()
+        self._columns = fitted(self._offered, self.text_width)
+        self._lines = {}
 
-    def _row(self, rank: Rank) -> Row:
-        return Row.of(rank, self._run, self._snapshot)
+    def _heading(self, column: Column) -> Content:
+        if not self._sorts_by(column) or self.listing.sort == RANK:
+            return column.fit(muted(column.heading)) + " " * GAP
+        heading = column.heading.rjust(column.width if column.right else 0)
+        arrow = "▼" if self.listing.sort.falling else "▲"
+        return Content.styled((heading + arrow).ljust(column.width + GAP), "$accent")
 
-    def _rank_line(self, index: int) -> Content:
-        row = self._row(self._ranks[index])
-        cells = [column.cell(row, column.width) for column in self._columns]
-        line = self._line(_POINTER if index == self._cursor else " ", cells)
+    def _line(self, index: int) -> Content:
+        row = self.listing.roster.row(index)
+        cells = (column.fit(column.cell(row, column.width)) for column in self._columns)
+        line = Content(" " * GAP).join(cells)
         return line if row.stale_s is None else line.stylize_before(MUTED)
-
-    def _line(self, pointer: str, cells: Sequence[Content]) -> Content:
-        fitted = (column.fit(cell) for column, cell in zip(self._columns, cells, strict=True))
-        return Content.styled(pointer, "$accent") + Content(" " * GAP).join(fitted)

@@ -1,0 +1,1 @@
+"""Every finding in full, with its evidence and advice."""

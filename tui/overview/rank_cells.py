@@ -1,0 +1,116 @@
+"""What each cell of the rank table says, given its rank and its width."""
+
+from textual.content import Content
+
+from runwatch.model.snapshot import Rank
+from runwatch.model.steps import Floats
+from runwatch.model.units import age, gib
+from runwatch.reports.sparkline import trace
+from runwatch.tui.look import MUTED, UNKNOWN, bar, mark, muted, toned
+from runwatch.tui.metrics import figure
+from runwatch.tui.ranks import Row
+
+RECENT_STEPS = 300  # over a whole run, the early fall of the loss flattens all that follows
+_LEAST_MEMORY_SPAN = 0.08  # of the device: a leak shows, and the allocator's jitter does not
+
+
+def severity(row: Row, width: int) -> Content:
+    return mark(row.severity)
+
+
+def number(row: Row, width: int) -> Content:
+    return Content("?" if row.rank.rank is None else str(row.rank.rank))
+
+
+def host(row: Row, width: int) -> Content:
+    name = row.rank.host
+    if name and len(name) > width:
+        return Content("…" + name[1 - width :])  # a cluster's names differ at their ends
+    return Content(name) if name else UNKNOWN
+
+
+def pid(row: Row, width: int) -> Content:
+    return UNKNOWN if row.rank.pid is None else muted(str(row.rank.pid))
+
+
+def device(row: Row, width: int) -> Content:
+    return muted(str(row.rank.device.index)) if row.rank.device else UNKNOWN
+
+
+def memory(row: Row, width: int) -> Content:
+    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
+    if used is None:
+        return UNKNOWN
+    return Content.assemble(gib(used), muted(f"/{gib(total)}" if total else ""))
+
+
+def memory_bar(row: Row, width: int) -> Content:
+    used, total = row.rank.mem_used_bytes, row.rank.mem_total_bytes
+    if used is None or not total:
+        return Content()
+    return bar(used / total, width)
+
+
+def memory_history(row: Row, width: int) -> Content:
+    """The bar beside it has the level, so this spends its height on the changes."""
+    total = row.rank.mem_total_bytes
+    return _history(row.rank.memory.y, width, total * _LEAST_MEMORY_SPAN if total else None)
+
+
+def allocated(row: Row, width: int) -> Content:
+    return figure("mem_allocated_bytes", row.rank.latest.get("mem_allocated_bytes"))
+
+
+def use(row: Row, width: int) -> Content:
+    return _whole(row.rank.device and row.rank.device.util_percent, "%")
+
+
+def use_history(row: Row, width: int) -> Content:
+    return _history(row.rank.util.y, width, 100)
+
+
+def temperature(row: Row, width: int) -> Content:
+    return _whole(row.rank.device and row.rank.device.temp_c, "°")
+
+
+def power(row: Row, width: int) -> Content:
+    return _whole(row.rank.device and row.rank.device.power_w, " W")
+
+
+def step(row: Row, width: int) -> Content:
+    return _whole(last_step(row.rank), "")
+
+
+def step_time(row: Row, width: int) -> Content:
+    return figure("step_time_s", row.rank.latest.get("step_time_s"))
+
+
+def loss(row: Row, width: int) -> Content:
+    return figure("loss", row.rank.latest.get("loss"))
+
+
+def loss_history(row: Row, width: int) -> Content:
+    return _history(recent_losses(row.rank), width, None)
+
+
+def state(row: Row, width: int) -> Content:
+    text = toned(row.severity, row.status) if row.severity else muted(row.status)
+    if row.stale_s is None or row.status.startswith("no contact"):
+        return text
+    return text + muted(f" · read {age(row.stale_s)} ago")
+
+
+def last_step(rank: Rank) -> int | None:
+    return int(rank.table.steps[-1]) if len(rank.table) else None
+
+
+def recent_losses(rank: Rank) -> Floats:
+    return rank.table.series("loss").y[-RECENT_STEPS:]
+
+
+def _whole(value: float | None, unit: str) -> Content:
+    return UNKNOWN if value is None else Content(f"{value:.0f}{unit}")
+
+
+def _history(values: Floats, width: int, least_span: float | None) -> Content:
+    return Content.styled(trace(values, width, least_span), MUTED)
