@@ -30,11 +30,14 @@ class FakeFeed:
 
     def take_stacks(self):
         self.stacks_asked += 1
-        return self.stacks_answers.get()
+        answer = self.stacks_answers.get()
+        if self.closed:
+            self.stacks_answers.put(False)  # for the next that waits
+        return answer
 
     def close(self):
-        self.stacks_answers.put(False)
         self.closed = True
+        self.stacks_answers.put(False)
         self.log_answers.set()
         self.waiting.put(None)
 
