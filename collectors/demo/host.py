@@ -10,6 +10,7 @@ from runwatch.collectors.demo.launch import Launch
 from runwatch.collectors.demo.scenario import Gauges
 from runwatch.collectors.vendors.registry import device_tools
 from runwatch.collectors.vendors.tool import Output, Report
+from runwatch.model.devices import Holder
 from runwatch.model.readings import (
     DeviceReading,
     HostStatus,
@@ -21,7 +22,7 @@ from runwatch.model.readings import (
 
 _DEVICES = 8
 _SKETCHES = 2  # readings of its devices that a sketched host shows in turn
-_STRANGER_PID = 9_317
+_STRANGER = Holder(9_317, "guest", "python")
 _CUT_OFF = "the connection timed out; check that the host is up and that the network reaches it"
 
 
@@ -54,7 +55,8 @@ class SimulatedHost:
             return
         ranks = tuple(rank for launch in self._launches for rank in launch.processes(at))
         self.has_ranks = bool(ranks)
-        yield ProcessReading(self.name, at, ranks)
+        holders = (_STRANGER,) if self._scenario.strangers else ()
+        yield ProcessReading(self.name, at, ranks, holders=holders)
         report = self._sketch(at) if self._scenario.sketched and ranks else self._ask_tool(at)
         yield DeviceReading(self.name, at, report.devices, report.error)
         pids = [rank.pid for rank in ranks]
@@ -92,6 +94,6 @@ class SimulatedHost:
         idle = self._job.idle_gauges(self._number * _DEVICES + device)
         if held_mib := self._scenario.strangers.get((self._number, device)):
             return replace(
-                idle, pid=_STRANGER_PID, process_mib=held_mib, power_w=idle.power_w * 1.5
+                idle, pid=_STRANGER.pid, process_mib=held_mib, power_w=idle.power_w * 1.5
             )
         return idle
