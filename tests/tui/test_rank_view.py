@@ -1,6 +1,39 @@
 from dataclasses import replace
 
-from tests.support.snapshots import HOSTILE, healthy, per_rank, saved_log, troubled, with_run
+import numpy as np
+import pytest
+
+from runwatch.model.steps import Series
+from runwatch.tui.rank.peers import Peers
+from tests.support.snapshots import (
+    HOSTILE,
+    NOW,
+    healthy,
+    hung,
+    nan_loss,
+    no_points,
+    one_point,
+    per_rank,
+    saved_log,
+    troubled,
+    with_run,
+)
+
+TIMES = NOW - np.arange(20.0, 0, -1)
+
+
+def with_vitals(snapshot):
+    """Rank 1 heats up while the others stay at 58°C."""
+    ranks = tuple(
+        replace(
+            rank,
+            util=Series(TIMES, np.full(20, 96.0)),
+            temp=Series(TIMES, np.linspace(58, 88 if rank.rank == 1 else 58, 20)),
+            power=Series(TIMES, np.full(20, 288.0)),
+        )
+        for rank in snapshot.runs[0].ranks
+    )
+    return with_run(snapshot, ranks=ranks)
 
 
 async def test_a_rank_shows_its_process_device_findings_and_log(watching):
@@ -14,7 +47,7 @@ async def test_a_rank_shows_its_process_device_findings_and_log(watching):
 
 
 async def test_the_runs_curves_are_never_passed_off_as_the_ranks(watching):
-    async with watching(healthy()) as terminal:
+    async with watching(healthy(), (120, 24)) as terminal:
         await terminal.press("enter")
         await terminal.sees("run's loss", "run's step time")
         await terminal.receive(per_rank())
@@ -77,3 +110,72 @@ async def test_w_shows_the_ends_of_long_log_lines(watching):
         assert "end39" not in terminal.text
         await terminal.press("w")
         await terminal.sees("end39")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+async def test_looks(watching, still_clock, size):
+    async with watching(with_vitals(hung()), size) as terminal:
+        await terminal.press("j", "enter")
+        await terminal.sees("[rank0]: first line", "in the data loader", "_next_data")
+        terminal.looks_like("rank")
+
+
+async def test_keys_go_to_a_neighbour_to_trouble_and_to_a_number(watching):
+    async with watching(hung()) as terminal:
+        await terminal.press("enter", "[")
+        await terminal.sees("pid 7003")
+        await terminal.press("]")
+        await terminal.sees("pid 7000")
+        await terminal.press("N")
+        await terminal.sees("pid 7001")
+        await terminal.press("n")
+        await terminal.sees("No other rank is in trouble")
+        await terminal.press(":", "9", "enter")
+        await terminal.sees("no such rank")
+        await terminal.press("backspace", "2", "enter")
+        await terminal.sees("pid 7002", "waiting in all_reduce")
+        assert terminal.app.screen.copyable().startswith("rank 2 of")
+
+
+async def test_one_ranks_lines_never_pass_for_the_next_ones(watching):
+    async with watching(healthy()) as terminal:
+        await terminal.press("enter")
+        await terminal.sees("first line")
+        terminal.feed.log_answers.clear()
+        await terminal.press("]")
+        await terminal.sees("pid 7001", "Reading…")
+        assert "first line" not in terminal.text
+
+
+async def test_charts_that_do_not_fit_are_a_key_away(watching):
+    async with watching(with_vitals(healthy())) as terminal:
+        await terminal.press("j", "enter")
+        await terminal.sees("─ memory", "─ use", "58°C · 288 W · median of 3")
+        await terminal.press(">")
+        await terminal.sees("─ temperature · 88°C", "─ power")
+
+
+def test_the_median_leaves_out_the_rank_itself_and_peers_that_fell_silent():
+    run = healthy().runs[0]
+    temps = [
+        Series(TIMES, np.full(20, 99.0)),
+        Series(TIMES, np.full(20, 50.0)),
+        Series(TIMES[:10], np.full(10, 60.0)),
+        Series(TIMES, np.full(20, np.nan)),
+    ]
+    ranks = tuple(replace(rank, temp=temp) for rank, temp in zip(run.ranks, temps, strict=True))
+    median = Peers(ranks[0], replace(run, ranks=ranks)).median(lambda rank: rank.temp, 2)
+    assert median.y.tolist() == [55] * 12 + [50] * 8
+
+
+def test_a_sample_of_peers_is_called_so():
+    run = healthy(1024, 8).runs[0]
+    assert Peers(run.ranks[5], run).name == "median of 64 of 1,023"
+
+
+@pytest.mark.parametrize("size", [(30, 8), (120, 24)])
+@pytest.mark.parametrize("make", [nan_loss, one_point, no_points])
+async def test_odd_series_crash_nothing(watching, make, size):
+    async with watching(make(), size) as terminal:
+        await terminal.press("enter", ">", "]")
+        await terminal.sees("pid 7001")

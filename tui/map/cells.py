@@ -18,7 +18,7 @@ class Look(NamedTuple):
 
 
 _ODD = "bold reverse $warning"
-ABOVE, BELOW, ODD = Look("▲", _ODD), Look("▼", _ODD), Look("*", "bold $warning")
+ABOVE, BELOW, ODD = Look("▲", _ODD), Look("▼", _ODD), Look("~", _ODD)
 STATES: dict[State, tuple[Look, str]] = {
     "critical": (Look(MARKS["critical"], "bold reverse $error"), "critical"),
     "warning": (Look(MARKS["warning"], _ODD), "warning"),

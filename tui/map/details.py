@@ -77,8 +77,8 @@ def about_host(host: Host, now: float) -> Content:
 def _rates(name: str, *rates: float | None) -> Content | None:
     if all(rate is None for rate in rates):
         return None
-    each = ("-" if rate is None else f"{rate / 1e6:,.0f}" for rate in rates)
-    return muted(f"{name} ") + f"{'/'.join(each)} MB/s"
+    each = ("-" if rate is None else f"{rate / 2**20:,.0f}" for rate in rates)
+    return muted(f"{name} ") + f"{'/'.join(each)} MiB/s"
 
 
 def _holders(cluster: Cluster, at: int) -> Content:

@@ -118,7 +118,7 @@ class MapView(View):
         grid, spot = self._grid, self._spot
         if spot and spot.run:
             self.run_id = spot.run.id  # so that any view opened from here is about this rank
-        self.query_one(TitleBar).show(grid.cluster.snapshot, self.run, "map")
+        self.query_one(TitleBar).show(self.snapshot or grid.cluster.snapshot, self.run, "map")
         self.query_one(WholeCluster).refresh()
         sight, hosts = grid.in_sight, len(grid.cluster.snapshot.hosts)
         part = (

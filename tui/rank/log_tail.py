@@ -2,10 +2,8 @@
 
 import asyncio
 from collections.abc import Hashable
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.worker import Worker
 
@@ -18,10 +16,6 @@ from runwatch.tui.ranks import identity
 
 
 class LogTail(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("w", "wrap", "wrap", tooltip="Fold long log lines, or cut them again"),
-    ]
-
     def __init__(self, feed: Feed) -> None:
         super().__init__(classes="box")
         self.border_title = "log"
@@ -32,7 +26,7 @@ class LogTail(Page):
     def compose(self) -> ComposeResult:
         yield Lines("log-lines")
 
-    def action_wrap(self) -> None:
+    def toggle_wrap(self) -> None:
         self._stay_at_end()
         self.toggle_class("-wrapped")
 

@@ -34,6 +34,7 @@ class RankView(View):
         Binding("n", "trouble(1)", "in trouble", tooltip="Next rank in trouble"),
         Binding("N", "trouble(-1)", "Previous rank in trouble", show=False),
         JUMP,
+        Binding("w", "wrap", "wrap", tooltip="Fold long log lines, or cut them again"),
     ]
     DEFAULT_CSS = """
     RankView.-tall Curves { height: 2fr; }
@@ -125,6 +126,9 @@ class RankView(View):
                 self._go_to(rank)
                 return
         self.notify("No other rank is in trouble")
+
+    def action_wrap(self) -> None:
+        self.query_one(LogTail).toggle_wrap()
 
     def action_jump(self) -> None:
         ask_for_rank(self, self._go_to)
