@@ -96,6 +96,8 @@ class RunwatchApp(App[None]):
         return Overview(self.feed)
 
     def on_mount(self) -> None:
+        # After Ctrl-Z the terminal is blank, and Textual would paint only what has changed.
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         self.follow_feed()
 
     async def on_unmount(self) -> None:
