@@ -12,7 +12,9 @@ from itertools import islice
 from runwatch.collectors.folders import MAX_FILES, logs_in
 from runwatch.collectors.probe.lognames import holds_text, named_like_log
 from runwatch.collectors.probe.metricnames import holds_metrics
+from runwatch.collectors.probe.ranges import read_range
 from runwatch.collectors.probe.tail import CHUNK_BYTES, Piece, Tail, explain
+from runwatch.model.problem import Problem
 from runwatch.model.readings import CaughtUp, LogChunk, LogId, LogProblem, Reading
 
 STANDARD_INPUT = "-"
@@ -49,6 +51,14 @@ class FileSource:
 
     def stop(self) -> None:
         self._stopping.set()
+
+    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+        if log.host is not None or log.path not in self._tails:
+            return None
+        try:
+            return read_range(log.path, offset, size)
+        except OSError as error:
+            raise Problem(explain(error)) from None
 
     def _follow(self, paths: list[str]) -> None:
         self._search(paths)
@@ -140,7 +150,8 @@ class FileSource:
             offset += len(data)
 
     def _send(self, path: str, piece: Piece) -> None:
-        self._report(LogChunk(LogId(None, path), time.time(), **piece._asdict()))
+        on_disk = path in self._tails
+        self._report(LogChunk(LogId(None, path), time.time(), **piece._asdict(), on_disk=on_disk))
 
     def _complain(self, path: str, message: str) -> None:
         if self._problems.get(path) != message:

@@ -16,11 +16,12 @@ from runwatch.collectors.launch import launch
 from runwatch.collectors.link import Frame, Link, Lost
 from runwatch.collectors.polling import DevicePoller
 from runwatch.collectors.probe.frames import Garbled, Message
+from runwatch.collectors.ranges import RangeAsker
 from runwatch.collectors.stacks import StackAsker
 from runwatch.collectors.surveys import Surveyor
 from runwatch.collectors.vendors.registry import device_tools
 from runwatch.collectors.vitals import Vitals
-from runwatch.model.readings import HostState, HostStatus, Reading
+from runwatch.model.readings import HostState, HostStatus, LogId, Reading
 
 _FIRST_RETRY_S = 1.0
 _LAST_RETRY_S = 30.0
@@ -54,6 +55,7 @@ class HostWatch:
         self._shared = shared
         self._surveyor = Surveyor(plan.name, shared.ledger, self._emit_checked, shared.previews)
         self._stacks = StackAsker(plan.name, shared.emit)
+        self._ranges = RangeAsker()
         self._vitals = Vitals(plan.name, self._emit_checked)
         self._last_logs = LastLogs(plan.name, None if plan.logs else shared.store)
         self._holders = Holders()
@@ -90,6 +92,10 @@ class HostWatch:
             self._stacks.ask(pids)
         return bool(pids)
 
+    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+        request = self._surveyor.request_for(log)
+        return None if request is None else self._ranges.ask(request, offset, size)
+
     def set_state(self, state: HostState, error: str | None = None) -> None:
         if self._state != (state, error):
             self._state = (state, error)
@@ -117,6 +123,7 @@ class HostWatch:
             self.close()
             self._surveyor.disconnect()
             self._stacks.disconnect()
+            self._ranges.disconnect()
         return "stale", None
 
     def _broken(self, cause: str) -> tuple[HostState, str]:
@@ -169,6 +176,7 @@ class HostWatch:
             case "hello":
                 self._hostname = checked(frame.message["hostname"], str)
                 self._surveyor.boot_id = frame.message["boot_id"]
+                self._ranges.connect(link)
                 self.set_state("ok")
             case "survey":
                 self._stacks.connect(link)  # Only now does the probe know its ranks.
@@ -181,8 +189,15 @@ class HostWatch:
                 self._vitals.system(frame)
             case "kernel":
                 self._vitals.kernel(frame, self._surveyor.boot_id)
+            case _:
+                self._handle_answer(frame, poller)
+
+    def _handle_answer(self, frame: Frame, poller: DevicePoller) -> None:
+        match frame.message["kind"]:
             case "stack":
                 self._stacks.hear(frame.message)
+            case "range":
+                self._ranges.hear(frame)
             case "chunk":
                 self._surveyor.chunk(frame)
             case "unreadable" | "stalled":

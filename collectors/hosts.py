@@ -8,7 +8,7 @@ from runwatch.collectors.descriptors import allow_many_descriptors
 from runwatch.collectors.following import Ledger
 from runwatch.collectors.host_watch import HostPlan, HostWatch, Shared
 from runwatch.collectors.last_logs import LogStore
-from runwatch.model.readings import CaughtUp, Reading
+from runwatch.model.readings import CaughtUp, LogId, Reading
 
 __all__ = ["HostPlan", "HostSource"]
 
@@ -58,6 +58,10 @@ class HostSource:
 
     def take_stacks(self) -> int:
         return sum(host.take_stacks() for host in self._hosts)
+
+    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+        answers = (host.read_range(log, offset, size) for host in self._hosts)
+        return next((answer for answer in answers if answer is not None), None)
 
     def _start_hosts(self) -> None:
         for host in self._hosts:

@@ -80,7 +80,7 @@ class Link:
             yield Frame(
                 message, data, time.time() - self._delay_s(checked(message["clock"], float))
             )
-            self._rest(_FREE_S_A_BYTE * len(data) if message["kind"] == "chunk" else 0)
+            self._rest(_FREE_S_A_BYTE * len(data) if message["kind"] in ("chunk", "range") else 0)
 
     def close(self) -> None:
         self._closed.set()

@@ -51,6 +51,12 @@ class Surveyor:
     def has_caught_up(self) -> bool:
         return self._owed == {} and not self._undecided
 
+    def request_for(self, id: LogId) -> int | None:
+        """By which the probe knows a log, if this host is its reader."""
+        return next(
+            (request for request, log in list(self._requested.items()) if log.id == id), None
+        )
+
     def give_up(self) -> None:
         for request in self._owed or ():
             self._emit(LogProblem(self._requested[request].id, time.time(), _STUCK))
@@ -102,6 +108,7 @@ class Surveyor:
             frame.at - max(0.0, message["age_s"]),
             message["generation"],
             message["preview"],
+            message.get("on_disk", False),
         )
         self._emit(chunk)
         if chunk.preview:

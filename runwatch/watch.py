@@ -9,9 +9,20 @@ from contextlib import suppress
 from statistics import median_low
 
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import Reading, Source, StackReading, StackSource
+from runwatch.model.paging import Extent, Lens, Passed, Row
+from runwatch.model.readings import (
+    LogChunk,
+    LogId,
+    RangeSource,
+    Reading,
+    Source,
+    StackReading,
+    StackSource,
+)
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.monitor import Monitor
+from runwatch.paging.library import Library
+from runwatch.paging.scan import Scan
 
 _BACKLOG = 8  # readings; a chunk of a log may be a megabyte
 _POLL_S = 0.25
@@ -38,6 +49,7 @@ class Watch:
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._started = False
+        self._library: Library | None = None  # only a screen pages
         self._stacks_owed = 0
         self._stacks_in = threading.Event()
 
@@ -78,6 +90,9 @@ class Watch:
         return snapshot
 
     def snapshots(self) -> Iterator[Snapshot]:
+        self._library = self._library or Library(
+            [source for source in self._sources if isinstance(source, RangeSource)]
+        )
         self.start()
         rest_s = _GATHER_S
         costs_s: deque[float] = deque(maxlen=7)  # A burst on one host must not freeze the others.
@@ -95,6 +110,19 @@ class Watch:
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         with self._lock:
             return self._monitor.last_lines(run_id, rank)
+
+    def text_logs(self, run_id: str) -> tuple[LogId, ...]:
+        with self._lock:
+            return self._monitor.text_logs(run_id)
+
+    def log_extent(self, log: LogId) -> Extent:
+        return self._library.extent(log) if self._library else Extent()
+
+    def read_log(self, run_id: str, lens: Lens, lines: range) -> Iterator[Row | Passed]:
+        if self._library and lines:
+            with self._lock:
+                notes = self._monitor.notes_on(run_id, lens.log)
+            yield from Scan(lens, notes).over(self._library, lines)
 
     def take_stacks(self) -> bool:
         asked = self._ask_for_stacks()
@@ -143,6 +171,8 @@ class Watch:
                     self._stacks_owed -= 1
                     if self._stacks_owed <= 0:
                         self._stacks_in.set()
+            if self._library and isinstance(reading, LogChunk) and self._monitor.is_text(reading):
+                self._library.add(reading)
 
     def _snapshot(self) -> Snapshot:
         with self._lock:

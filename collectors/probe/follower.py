@@ -24,6 +24,7 @@ class _Log:
     def __init__(self, path: str, tail: Tail, wants_preview: bool) -> None:
         self.path = path
         self.tail = tail
+        self.is_file = not isinstance(tail, PaneTail)
         self.problem: Optional[str] = None
         self.unsent: "deque[Piece]" = deque()  # a slow read ends after we have stopped waiting
         self._wants_preview = wants_preview
@@ -71,6 +72,11 @@ class Follower:
         """Whether this is another log, under the name that rotation gave it."""
         return any(tail.has_read(path) for tail in list(self._tails.values()))
 
+    def file_of(self, number: int) -> Optional[str]:
+        """Where the log is that this request follows, unless it is no file."""
+        log = self._logs.get(number)
+        return self._locate(log.path) if log and log.is_file else None
+
     def _accept(self, timeout_s: float) -> List[int]:
         wanted = []
         with suppress(queue.Empty):
@@ -117,6 +123,7 @@ class Follower:
             "size": piece.size,
             "age_s": time.time() - piece.modified_at,
             "preview": piece.preview,
+            "on_disk": log.is_file,
             "mark": log.tail.mark,
         }
         self._send(message, piece.data)

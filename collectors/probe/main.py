@@ -19,6 +19,7 @@ from .jobs import JobFinder
 from .kernel import KernelLog
 from .patience import make_stat_patient, stalled_mounts
 from .procfs import ProcessTable
+from .ranges import RangeServer
 from .stacks import StackTaker
 from .system import SystemMeter
 from .tools import Calls, ToolRunner
@@ -39,6 +40,7 @@ class Probe:
         self._tools = ToolRunner(self._send, self._table, self._calls)
         self._stacks = StackTaker(self._send, self._calls)
         self._follower = Follower(self._send, self._source_of, settings)
+        self._ranges = RangeServer(self._send, self._follower.file_of)
         self._folders: Dict[Folder, Set[int]] = {}
         self._surveyed = threading.Event()
         self._listed: List[int] = settings.get("holders", [])
@@ -57,11 +59,14 @@ class Probe:
                 self._survey,
                 self._measure,
                 self._follower.run,
+                self._ranges.run,
             ):
                 self._spawn(work)
             for request in requests:
                 if request["kind"] == "follow":
                     self._follower.requests.put(request)
+                elif request["kind"] == "range":
+                    self._ranges.requests.put(request)
                 elif request["kind"] == "holders":
                     self._listed = request["pids"]
                     self._listed_changed.set()

@@ -15,7 +15,7 @@ from runwatch.collectors.slurm.asking import NoSuchJob, look_up
 from runwatch.collectors.slurm.steps import SshOrStep, Steps
 from runwatch.collectors.targets import HostTarget
 from runwatch.model.problem import Problem
-from runwatch.model.readings import CaughtUp, JobReading, LogId, LogProblem, Reading
+from runwatch.model.readings import CaughtUp, JobReading, LogId, LogProblem, RangeSource, Reading
 
 _FIRST_POLL_S = 2.0
 _LAST_POLL_S = 30.0
@@ -73,6 +73,12 @@ class SlurmSource:
     def take_stacks(self) -> int:
         allocation = self._allocation
         return allocation.hosts.take_stacks() if allocation else 0
+
+    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+        allocation = self._allocation
+        sources: list[RangeSource] = [*self._files, *([allocation.hosts] if allocation else [])]
+        answers = (source.read_range(log, offset, size) for source in sources)
+        return next((answer for answer in answers if answer is not None), None)
 
     def _follow(self) -> None:
         self._act()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from runwatch.model.paging import Extent, Lens, Passed, Row
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Rank, Snapshot
 
@@ -23,6 +24,14 @@ class Feed(Protocol):
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         """The end of what this rank wrote, or None when it has no log."""
+
+    def text_logs(self, run_id: str) -> tuple[LogId, ...]:
+        """The run's logs without its metric files, those with steps first."""
+
+    def log_extent(self, log: LogId) -> Extent: ...
+
+    def read_log(self, run_id: str, lens: Lens, lines: range) -> Iterator[Row | Passed]:
+        """Those of the lines that the lens lets through, up or down, fetched as they are taken."""
 
     def take_stacks(self) -> bool:
         """Return once they are in, for the next snapshot to show. False if no rank is in view."""

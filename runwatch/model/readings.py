@@ -159,6 +159,7 @@ class LogChunk:
     modified_at: float
     generation: int = 0  # rises when the file is rotated, truncated or rewritten
     preview: bool = False  # the end of a large file, sent ahead of its turn
+    on_disk: bool = False  # its source, a RangeSource, can read these bytes again
 
     @property
     def reaches_end(self) -> bool:
@@ -214,3 +215,9 @@ class Source(Protocol):
 class StackSource(Protocol):
     def take_stacks(self) -> int:
         """Ask each host with ranks, and return at once how many StackReadings will follow."""
+
+
+@runtime_checkable
+class RangeSource(Protocol):
+    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+        """Up to 1 MiB of the file as it is now; None if it is another's. Raises Problem."""

@@ -1,6 +1,6 @@
 """All that one log has said so far."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +29,7 @@ from runwatch.runs.track import Track
 
 _FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
 _AT_REST_S = 60
+_ERROR_LINES_KEPT = 100_000
 
 
 class Log:
@@ -49,6 +50,7 @@ class Log:
         self.caught_up = False
         self.errors = Sightings()
         self.unfinished_errors: list[Error] = []  # in a last line that has no end yet
+        self._error_lines: deque[int] = deque(maxlen=_ERROR_LINES_KEPT)
         self._gauge = FloodGauge()
         self._generation = 0
         self._outdated = False  # the steps so far are of a metric file that has been rewritten
@@ -73,6 +75,12 @@ class Log:
         ]
 
     @property
+    def error_lines(self) -> list[int]:
+        """In the file as it is now, with every repeat."""
+        unfinished = (e.line.number for e in self.unfinished_errors if not _is_launch(e))
+        return sorted([*self._error_lines, *unfinished])
+
+    @property
     def speakers(self) -> set[Speaker]:
         unfinished = (error.line.speaker for error in self.unfinished_errors)
         return {*self.tracks, *self.figures, *self.errors.speakers, *unfinished}
@@ -91,6 +99,7 @@ class Log:
             self._outdated = self.is_metric_file
             self.stream = self.stream.successor()
             self.errors.begin_new_file()
+            self._error_lines.clear()
         self.modified_at = chunk.modified_at
         if self.caught_up and chunk.data:
             self.grew_at = chunk.at
@@ -185,6 +194,7 @@ class Log:
             case Error(line=line) if _is_launch(event):
                 self.errors.relaunch(line.speaker)
             case Error(line=line):
+                self._error_lines.append(line.number)
                 self.errors.add(Sighting(event, line.number, self.modified_at, self._bar_moves))
 
     def _note_start(self, mark: Mark) -> None:

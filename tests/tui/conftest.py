@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from runwatch.model.feed import Excerpt
+from runwatch.model.paging import Extent, LogLine
 from runwatch.tui import app, title_bar
 from runwatch.tui.app import RunwatchApp
 from tests.support.snapshots import HOSTILE, LOG
@@ -27,6 +28,15 @@ class FakeFeed:
     def last_lines(self, run_id, rank):
         self.log_answers.wait()
         return self.excerpt
+
+    def text_logs(self, run_id):
+        return (LOG,)
+
+    def log_extent(self, log):
+        return Extent(lines=5000)
+
+    def read_log(self, run_id, lens, lines):
+        return (LogLine(number, f"the text of line {number}") for number in lines)
 
     def take_stacks(self):
         self.stacks_asked += 1

@@ -1,0 +1,47 @@
+"""Read parts of the followed logs again, for the log viewer: one at a time, with rests."""
+
+import os
+import queue
+import time
+from typing import Callable, Optional
+
+from .frames import Message, Send
+from .patience import patiently
+from .tail import CHUNK_BYTES, explain, open_regular
+
+_BYTES_A_SECOND = 32 << 20
+_REST_FACTOR = 3  # so that a search takes at most a quarter of a core
+_LONGEST_REST_S = 1.0
+_NOT_FOLLOWED = "the host no longer follows this log"
+
+
+def read_range(path: str, offset: int, size: int) -> bytes:
+    with open_regular(path) as file:
+        return os.pread(file.fileno(), min(size, CHUNK_BYTES), offset)
+
+
+class RangeServer:
+    def __init__(self, send: Send, file_of: Callable[[int], Optional[str]]) -> None:
+        """A request names its log by the id of the request to follow it, never by a path."""
+        self.requests: "queue.Queue[Message]" = queue.Queue()
+        self._send = send
+        self._file_of = file_of
+
+    def run(self) -> None:
+        while True:
+            request = self.requests.get()
+            began = time.monotonic()
+            size = self._answer(request)
+            rest_s = max(_REST_FACTOR * (time.monotonic() - began), size / _BYTES_A_SECOND)
+            time.sleep(min(rest_s, _LONGEST_REST_S))
+
+    def _answer(self, request: Message) -> int:
+        path = self._file_of(request["log"])
+        data, problem = b"", None if path else _NOT_FOLLOWED
+        if path:
+            try:
+                data = patiently(path, lambda: read_range(path, request["offset"], request["size"]))
+            except OSError as error:
+                problem = explain(error)
+        self._send({"kind": "range", "id": request["id"], "problem": problem}, data)
+        return len(data)

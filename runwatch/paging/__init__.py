@@ -1,0 +1,1 @@
+"""Read any part of a log again, without holding the log in memory."""

@@ -1,0 +1,144 @@
+"""Every log's index, and the way to any block's bytes: from memory, or from its source again."""
+
+import threading
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from runwatch.model.paging import Extent, Gap
+from runwatch.model.problem import Problem
+from runwatch.model.readings import LogChunk, LogId, RangeSource
+from runwatch.paging.index import Block, Index
+from runwatch.paging.shelf import Shelf
+
+RECENT_BYTES = 16 << 20
+COPY_BYTES = 64 << 20  # compressed, for all logs that cannot be read again
+_REQUEST_BYTES = 1 << 20
+_DROPPED = "this log cannot be read twice, and only its end is kept; save it as a plain file"
+_CHANGED = "the file has changed since they were read"
+_NO_SOURCE = "no host that has this log is connected"
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Whole lines, as bytes."""
+
+    first: int
+    last: int
+    data: bytes
+
+
+class Library:
+    def __init__(self, sources: Sequence[RangeSource]) -> None:
+        self._sources = sources
+        self._indexes: dict[LogId, Index] = {}
+        self._recent = Shelf(RECENT_BYTES)
+        self._copies = Shelf(COPY_BYTES)
+        self._lock = threading.Lock()
+
+    def add(self, chunk: LogChunk) -> None:
+        with self._lock:
+            index = self._indexes.get(chunk.log)
+            if index is None or index.generation != chunk.generation:
+                index = self._indexes[chunk.log] = Index(chunk.generation)
+            for block, data in index.feed(chunk):
+                if block.offset is None:
+                    self._copies.put(block, zlib.compress(data, 1))
+                else:
+                    self._recent.put(block, data)
+
+    def extent(self, log: LogId) -> Extent:
+        with self._lock:
+            return self._indexes[log].extent if log in self._indexes else Extent()
+
+    def stretches(
+        self, log: LogId, lines: range, marked: Sequence[int] | None = None
+    ) -> Iterator[Stretch | Gap]:
+        """Those that hold these lines, in their order. Any with no `marked` line may be skipped."""
+        if not lines or log not in self._indexes:
+            return
+        low, high = sorted((lines[0], lines[-1]))
+        with self._lock:
+            index = self._indexes[log]
+            start, stop = (bisect_left(index.blocks, n, key=lambda b: b.last) for n in (low, high))
+            blocks = index.blocks[start : stop + 1][:: lines.step]
+            tail = Stretch(index.lines_in_blocks + 1, index.extent.lines, index.tail)
+        if marked is not None:
+            blocks = [
+                b for b in blocks if bisect_left(marked, b.first) < bisect_left(marked, b.last + 1)
+            ]
+        ending = [tail] if tail.first <= min(high, tail.last) else []
+        yield from ending if lines.step < 0 else ()
+        yield from _with_gaps_joined(self._read(log, blocks))
+        yield from ending if lines.step > 0 else ()
+
+    def _read(self, log: LogId, blocks: Sequence[Block]) -> Iterator[Stretch | Gap]:
+        fetched: dict[Block, bytes] = {}
+        failure = None  # after which the source is not asked again
+        requests = 0
+        for position, block in enumerate(blocks):
+            data = fetched.get(block) or self._kept(block)
+            if data is None and block.offset is not None and not failure:
+                # A page needs a block or two; only a long scan earns large requests.
+                batch = _adjoining(blocks[position : position + 2 ** min(requests, 6)])
+                requests += 1
+                try:
+                    fetched = self._fetch(log, batch)
+                except Problem as problem:
+                    failure = str(problem)
+                data = fetched.get(block)
+                failure = failure or (None if data else _CHANGED)
+            if data:
+                yield Stretch(block.first, block.last, data)
+            else:
+                reason = failure if failure and block.offset is not None else _DROPPED
+                yield Gap(block.first, block.last, reason)
+
+    def _kept(self, block: Block) -> bytes | None:
+        if block.offset is not None:
+            return self._recent.get(block)
+        packed = self._copies.get(block)
+        return packed and zlib.decompress(packed)
+
+    def _fetch(self, log: LogId, blocks: Sequence[Block]) -> dict[Block, bytes]:
+        start = min(block.offset or 0 for block in blocks)
+        size = sum(block.size for block in blocks)
+        answers = (source.read_range(log, start, size) for source in self._sources)
+        answer = next((each for each in answers if each is not None), None)
+        if answer is None:
+            raise Problem(_NO_SOURCE)
+        fetched = {}
+        for block in blocks:
+            at = (block.offset or 0) - start
+            if block.is_intact(data := answer[at : at + block.size]):
+                fetched[block] = data
+                self._recent.put(block, data)
+        return fetched
+
+
+def _adjoining(blocks: Sequence[Block]) -> Sequence[Block]:
+    """The first blocks, as far as one request can bring them."""
+    size = blocks[0].size
+    for count, (one, other) in enumerate(pairwise(blocks), 1):
+        size += other.size
+        touch = one.last + 1 == other.first or other.last + 1 == one.first
+        if other.offset is None or not touch or size > _REQUEST_BYTES:
+            return blocks[:count]
+    return blocks
+
+
+def _with_gaps_joined(parts: Iterator[Stretch | Gap]) -> Iterator[Stretch | Gap]:
+    gap = None
+    for part in parts:
+        if isinstance(part, Gap):
+            other = gap or part
+            gap = Gap(min(other.number, part.number), max(other.last, part.last), other.reason)
+            continue
+        if gap:
+            yield gap
+        gap = None
+        yield part
+    if gap:
+        yield gap

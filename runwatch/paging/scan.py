@@ -1,0 +1,110 @@
+"""Turn stretches of a log into the lines that a lens lets through."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from runwatch.logs.catalog import Catalog
+from runwatch.logs.containers import Unwrapper
+from runwatch.logs.decoding import tidy
+from runwatch.logs.parser import MAX_LINE_BYTES, TextParser
+from runwatch.logs.prefixes import split_speakers
+from runwatch.model.paging import Gap, Lens, LogLine, Passed, Row, occurrences
+from runwatch.model.records import Progress, Speaker
+from runwatch.model.text import plain
+from runwatch.paging.folding import repeats
+from runwatch.paging.library import Library, Stretch
+
+MAX_CHARACTERS = 10_000  # of a line
+
+
+@dataclass(frozen=True, slots=True)
+class Notes:
+    """What the first reading of a log has taught."""
+
+    catalog: Catalog
+    error_lines: Sequence[int]  # in order
+    rank_of: Callable[[Speaker], int | None]
+
+
+class Scan:
+    def __init__(self, lens: Lens, notes: Notes) -> None:
+        self._lens = lens
+        self._errors = notes.error_lines
+        self._rank_of = lru_cache(1 << 14)(notes.rank_of)
+        self._parser = TextParser(notes.catalog)
+
+    def over(self, library: Library, lines: range) -> Iterator[Row | Passed]:
+        lens = self._lens
+        marked = sorted([*self._errors, lens.pinned or 0]) if lens.only_errors else None
+        for part in library.stretches(lens.log, lines, marked):
+            low, high = sorted((lines[0], lines[-1]))
+            if isinstance(part, Gap):
+                yield Gap(max(part.number, low), min(part.last, high), part.reason)
+            else:
+                wanted = range(max(part.first, low), min(part.last, high) + 1)[:: lines.step]
+                yield from self._lines(part, wanted)
+                yield Passed(wanted[-1])
+
+    def _lines(self, stretch: Stretch, wanted: range) -> Iterator[LogLine]:
+        lens = self._lens
+        text = _decoded(stretch.data)
+        if lens.containing and lens.containing.lower() not in text.lower():
+            return
+        texts = dict(enumerate(map(_last_frame, text.split("\n")), stretch.first))
+        steps = self._step_lines(stretch) if lens.hides_steps else set()
+        counts = _repeats_in(text, stretch.first) if lens.folds and lens.rank is None else {}
+        for number in wanted:
+            raw, is_error = texts.get(number, ""), self._is_error(number)
+            hidden = (
+                counts.get(number) == 0
+                or (lens.only_errors and not is_error)
+                or (number in steps and not is_error)
+                or lens.containing.lower() not in raw.lower()
+                or not self._is_by_rank(raw)
+            )
+            if hidden and number != lens.pinned:
+                continue
+            shown = plain(raw.expandtabs())
+            # Looked for again, so that a search cannot spell out a masked secret.
+            if not lens.containing or occurrences(lens.containing, shown):
+                yield LogLine(number, shown, is_error, counts.get(number) or 1)
+
+    def _is_error(self, number: int) -> bool:
+        return bisect_left(self._errors, number) < bisect_left(self._errors, number + 1)
+
+    def _is_by_rank(self, raw: str) -> bool:
+        rank = self._lens.rank
+        return rank is None or any(
+            self._rank_of(part.speaker) == rank for part in split_speakers(raw, 0)
+        )
+
+    def _step_lines(self, stretch: Stretch) -> set[int]:
+        self._parser.begin_new_file()
+        numbers: list[int] = []
+        for parsed in self._parser.feed(stretch.data.removesuffix(b"\n") + b"\n"):
+            for rows in parsed.rows.values():
+                numbers += rows.lines.tolist()
+            bars = (e for e in parsed.events if isinstance(e, Progress) and e.step is not None)
+            numbers += (bar.line.number for bar in bars)
+        return {stretch.first - 1 + number for number in numbers}
+
+
+def _decoded(data: bytes) -> str:
+    lines = Unwrapper(MAX_LINE_BYTES).unwrap(data.replace(b"\0", b""))
+    return tidy(lines).decode(errors="replace")
+
+
+def _last_frame(line: str) -> str:
+    """What a terminal would show of a line that was redrawn."""
+    frame = line.rstrip().rpartition("\r")[2]
+    if len(frame) > MAX_CHARACTERS:
+        return f"{frame[:MAX_CHARACTERS]} … (the rest of this line is not shown)"
+    return frame
+
+
+@lru_cache(16)
+def _repeats_in(text: str, first: int) -> dict[int, int]:
+    lines = enumerate(map(_last_frame, text.split("\n")), first)
+    return repeats({number: split_speakers(line, number)[0] for number, line in lines})
