@@ -93,6 +93,8 @@ class Footer(Widget):
             return Need.ALWAYS
         if active.binding.key == "escape":
             return Need.WAY_BACK
+        if action == "next_run":  # offered only when there is another
+            return Need.LEADING
         if active.node is not self.app:
             return Need.LEADING if position < _LEADING else Need.OWN
         at_home = self.screen is self.app.screen_stack[0]

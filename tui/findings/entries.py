@@ -25,6 +25,7 @@ class Entry:
     evidence: Evidence | None = None  # the line of a log that Enter opens
     fold: Hashable = None  # the finding whose symptoms Enter shows or hides
     indent: int = 0
+    wraps: bool = True
     leads: bool = False  # it is a finding's first line
 
 
@@ -73,7 +74,9 @@ def _evidence(finding: Finding, key: Hashable, indent: int) -> Iterator[Entry]:
                 yield Entry(source, indent=indent)
             opens = evidence if log else None
             text = troubles.quoted(evidence)
-            yield Entry(text, (key, number), _cited(evidence), opens, indent=indent)
+            yield Entry(
+                text, (key, number), _cited(evidence), opens, indent=indent, wraps=not indent
+            )
 
 
 def _symptoms(finding: Finding, key: Hashable, unfolded: bool) -> Iterator[Entry]:

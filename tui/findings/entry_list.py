@@ -127,7 +127,9 @@ class EntryList(CursorList):
 
 
 def _wrapped(entry: Entry, width: int) -> list[Content]:
-    width -= entry.indent
+    width = max(width - entry.indent - 1, 1)
+    if not entry.wraps:
+        return [entry.text.truncate(width, ellipsis=True).pad_left(entry.indent)]
     fits = entry.text.cell_length <= width and "\n" not in entry.text.plain
-    lines = [entry.text] if fits or width <= 0 else hanging([entry.text], width)
+    lines = [entry.text] if fits else hanging([entry.text], width)
     return [line.pad_left(entry.indent) for line in lines]

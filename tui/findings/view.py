@@ -12,6 +12,7 @@ from runwatch.tui import troubles
 from runwatch.tui.findings.entries import GAP, Entry, entries, notes
 from runwatch.tui.findings.entry_list import EntryList
 from runwatch.tui.footer import Footer
+from runwatch.tui.log.view import LogView
 from runwatch.tui.look import muted
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
@@ -58,6 +59,8 @@ class FindingsView(View):
             self.redraw()
             if entry.fold in self._unfolded:
                 self.query_one(EntryList).lift((entry.fold, "symptoms"))
+        elif evidence := entry.evidence:
+            self.open(LogView(self.feed, self.run_id, log=evidence.log, line=evidence.line))
 
 
 def _title(findings: list[Finding]) -> str:

@@ -30,6 +30,7 @@ _LEAST_CHART_HEIGHT = 8
 
 class MapView(View):
     NEEDS_RUN = False
+    WHOLE_RUN = True
     AUTO_FOCUS = "Grid"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,

@@ -46,7 +46,7 @@ class Listing:
 
     def narrow(self, wanted: str, only_trouble: bool) -> None:
         self.wanted, self.only_trouble = wanted.strip(), only_trouble
-        self._select()
+        self.sort_by(self.sort)
 
     def identity_at(self, position: int) -> Hashable:
         return self.roster.identities[self.rows[position]] if position < len(self) else None

@@ -6,7 +6,7 @@ from runwatch.model.snapshot import Rank
 from runwatch.model.steps import Floats
 from runwatch.model.units import age, gib
 from runwatch.reports.sparkline import trace
-from runwatch.tui.look import MUTED, UNKNOWN, bar, mark, muted, toned
+from runwatch.tui.look import MUTED, TRACE, UNKNOWN, bar, mark, muted, toned
 from runwatch.tui.metrics import figure
 from runwatch.tui.ranks import Row
 
@@ -113,4 +113,6 @@ def _whole(value: float | None, unit: str) -> Content:
 
 
 def _history(values: Floats, width: int, least_span: float | None) -> Content:
-    return Content.styled(trace(values, width, least_span), MUTED)
+    """A level line fades, so that one that moves catches the eye."""
+    line = trace(values, width, least_span)
+    return Content.styled(line, MUTED if len(set(line)) > 1 else TRACE)

@@ -23,10 +23,8 @@ from runwatch.tui.ranks import identity
 class RankTable(CursorList):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the rank under the cursor"),
-        Binding("exclamation_mark", "only_trouble", "trouble", tooltip="Only ranks in trouble"),
         Binding("n", "trouble(1)", "Next rank in trouble", show=False),
         Binding("N", "trouble(-1)", "Previous rank in trouble", show=False),
-        Binding("greater_than_sign", "sort(1)", "sort", tooltip="Sort by the next column"),
         Binding("less_than_sign", "sort(-1)", "Sort by the previous column", show=False),
         Binding("i", "invert", "Invert the order", show=False),
     ]
@@ -126,9 +124,6 @@ class RankTable(CursorList):
     def action_open(self) -> None:
         if self.selected:
             self.post_message(self.Opened(self.selected))
-
-    def action_only_trouble(self) -> None:
-        self.narrow(self.listing.wanted, not self.listing.only_trouble)
 
     def action_trouble(self, direction: int) -> None:
         position = self.listing.next_in_trouble(self.cursor, direction)
