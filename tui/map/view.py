@@ -19,12 +19,13 @@ from runwatch.tui.map.grid import Grid
 from runwatch.tui.map.measures import MEASURES, Measure
 from runwatch.tui.map.strip import WholeCluster
 from runwatch.tui.rank.curves import VITALS, Curves, charted
+from runwatch.tui.rank.facts import peers_figures
 from runwatch.tui.rank.view import RankView
 from runwatch.tui.title_bar import TitleBar
 from runwatch.tui.view import BACK, View
 
 _CHOICES = (*MEASURES, None)  # None colours by state
-_FIXED_ROWS = 11  # all but the hosts and the list of one host's devices
+_FIXED_ROWS = 12  # all but the hosts and the list of one host's devices
 _LEAST_CHART_HEIGHT = 8
 
 
@@ -81,7 +82,7 @@ class MapView(View):
         yield self._grid.add_class("box")
         yield Static(id="legend")
         yield Static(id="detail")
-        yield Curves()
+        yield Curves(VITALS)
         yield Footer()
 
     def draw(self, snapshot: Snapshot) -> None:
@@ -103,7 +104,7 @@ class MapView(View):
         devices = max((len(host.devices) for host in snapshot.hosts), default=0)
         self._spare_rows = self.size.height - hosts - devices - _FIXED_ROWS
         listing = self._spare_rows >= 0 and not self.has_class("-tiny")
-        self.query_one("#detail").styles.height = devices + 5 if listing else None
+        self.query_one("#detail").styles.height = devices + 6 if listing else None
         self.set_class(listing, "-listing")
         self._grid.styles.height = hosts + 2 if listing else "1fr"
         self._grid.display = bool(hosts)
@@ -149,6 +150,8 @@ class MapView(View):
         device = details.about_device(grid.cluster, grid.cursor)
         if self.has_class("-listing") and spot.device:
             rows = details.device_rows(grid.cluster, grid.cluster.spots_of(grid.host), grid.cursor)
+            if spot.run and spot.rank and (peers := peers_figures(spot.rank, spot.run)):
+                device.append(muted("peers ") + peers)
             return [Content(), host, *rows, Content(), *device]
         return [*device, host]
 

@@ -1,11 +1,10 @@
 """A rank's figures over time, each over the median of its peers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 
-from textual.app import ComposeResult
 from textual.widget import Widget
 
 from runwatch.model.snapshot import Rank, Run
@@ -55,8 +54,8 @@ def charted(rank: Rank, run: Run) -> list[str]:
 class Curves(Widget):
     DEFAULT_CSS = "Curves { layout: grid; height: 1fr; }"
 
-    def compose(self) -> ComposeResult:
-        yield from map(Chart, (*VITALS, *_LOGGED))
+    def __init__(self, metrics: Iterable[str] = (*VITALS, *_LOGGED)) -> None:
+        super().__init__(*map(Chart, metrics))
 
     def show(self, metrics: list[str], rank: Rank, run: Run, now: float, *, rows: int = 1) -> None:
         self.display = bool(metrics)

@@ -14,6 +14,7 @@ from runwatch.tui.rank.peers import Peers
 from runwatch.tui.ranks import Row
 
 _FINDINGS_SHOWN = 3
+_PATH_PARTS = 3
 
 
 def facts(row: Row, run: Run, now: float) -> list[Content]:
@@ -27,7 +28,7 @@ def facts(row: Row, run: Run, now: float) -> list[Content]:
             muted(rank.command or ""),
         ),
         "device": dotted(stale, describe(rank.device)) if rank.device else muted("none known"),
-        "peers": _peers(rank, run),
+        "peers": peers_figures(rank, run),
         "memory": _logged_memory(rank),
         "stack": _place(rank, run, now),
     }
@@ -52,19 +53,19 @@ def findings(rank: Rank, run: Run) -> list[Content]:
 def frames(rank: Rank, run: Run) -> list[Content]:
     group = _stack_group(rank, run)
     return [
-        Content.assemble(frame.function, muted(f"  {frame.file}:{frame.line}"))
+        Content.assemble(frame.function, muted(f"  {_tail(frame.file)}:{frame.line}"))
         for frame in (group.frames if group else ())
     ]
 
 
-def _peers(rank: Rank, run: Run) -> Content:
+def peers_figures(rank: Rank, run: Run) -> Content:
     """Their figures when the rank's were last read."""
     peers, figures = Peers(rank, run), []
     for metric, vital in VITALS.items():
         median = peers.median(vital.read, READING_VALID_S)
         if median and median.x[-1] == vital.read(rank).x[-1]:
             figures.append(figure(metric, float(median.y[-1])))
-    return dotted(*figures, muted(f"{peers.name}, drawn dim")) if figures else Content()
+    return dotted(*figures, muted(f"{peers.name}, dim in charts")) if figures else Content()
 
 
 def _logged_memory(rank: Rank) -> Content:
@@ -86,6 +87,12 @@ def _place(rank: Rank, run: Run, now: float) -> Content:
         muted(f"{age(now - run.stacks.taken_at)} ago"),
         muted(str(group.frames[0])) if group.frames else None,
     )
+
+
+def _tail(path: str) -> str:
+    """What tells one file from another is at the end of its path."""
+    parts = path.split("/")
+    return path if len(parts) <= _PATH_PARTS + 1 else "/".join(["…", *parts[-_PATH_PARTS:]])
 
 
 def _stack_group(rank: Rank, run: Run) -> StackGroup | None:

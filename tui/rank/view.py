@@ -100,8 +100,8 @@ class RankView(View):
             self._pages = pages
             self.refresh_bindings()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._pages > 1 if action == "turn" else True
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._pages > 1 if action == "turn" else super().check_action(action, parameters)
 
     def copyable(self) -> str | None:
         run, rank = self.run, self.rank
