@@ -64,7 +64,8 @@ def smoothed(series: Series, records: int, first: float, last: float) -> Series:
     """The mean of the records around each point in sight; centred, so it does not lag."""
     start, stop = indexes(series, first, last)
     # Where a dot stands for many records, means of blocks give the same picture far sooner.
-    block = min(max((stop - start) // _SMOOTHED_POINTS, 1), records)
+    blocks = math.ceil(records / max((stop - start) // _SMOOTHED_POINTS, 1))  # in a window
+    block = round(records / blocks)
     start = max(start - records - 1, 0) // block * block
     x, y = series.x[start : stop + records + 1], series.y[start : stop + records + 1]
     if not len(y):
@@ -72,12 +73,12 @@ def smoothed(series: Series, records: int, first: float, last: float) -> Series:
     starts = np.arange(0, len(y), block)
     counts = np.diff(starts, append=len(y))
     # Not a running sum: one vast spike would wipe out the digits of all that follows.
-    window = np.ones(round(records / block))
-    centred = slice((len(window) - 1) // 2, (len(window) - 1) // 2 + len(starts))
+    window = np.ones(blocks)
+    centred = slice((blocks - 1) // 2, (blocks - 1) // 2 + len(starts))
     with np.errstate(all="ignore"):
         sums = np.convolve(np.add.reduceat(y, starts), window)[centred]
         means = sums / np.convolve(counts, window)[centred]
-    return finite(Series(x[starts + counts // 2], means))
+    return finite(Series(x[starts + blocks % 2 * counts // 2], means))
 
 
 def _crossing(series: Series, after: int, x: float) -> float:

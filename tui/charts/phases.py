@@ -10,6 +10,7 @@ from runwatch.tui.charts.curves import indexes
 from runwatch.tui.look import MUTED, TRACE, muted
 
 _PHASES = {"rollout": "rollout_time_s", "training": "train_time_s"}
+TIMINGS = {**_PHASES, "whole": "step_time_s"}
 _FILLS = {"rollout": ("█", "$accent"), "training": ("▒", MUTED), "other": ("░", TRACE)}
 _BAR_WIDTHS = range(6, 61)
 
@@ -21,8 +22,7 @@ def has_phases(table: StepTable) -> bool:
 def phase_times(table: StepTable, stretch: Stretch) -> dict[str, float]:
     """Mean seconds a step, over the steps in the stretch that time every part."""
     rows = slice(*indexes(Series(table.steps, table.times), stretch.first, stretch.last))
-    wanted = {**_PHASES, "whole": "step_time_s"}
-    columns = {name: table.columns[m] for name, m in wanted.items() if m in table.columns}
+    columns = {name: table.columns[m] for name, m in TIMINGS.items() if m in table.columns}
     timed = np.logical_and.reduce(
         [c.present[rows] & np.isfinite(c.values[rows]) for c in columns.values()]
     )

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from runwatch.model.snapshot import Run
-from runwatch.model.steps import Floats, Ints
+from runwatch.model.steps import Floats, Ints, Series
 from runwatch.tui.charts.axis import StepAxis, Stretch, TimeAxis
+from runwatch.tui.charts.curves import fingerprint
 from runwatch.tui.charts.marks import marks_of
 from runwatch.tui.charts.panel import Panel
+from runwatch.tui.charts.phases import TIMINGS
 
 
 class Subject:
@@ -21,7 +23,12 @@ class Subject:
         self.table = run.table.rows(slice(end))
         self.panels = [Panel(run, metric) for metric in metrics]
         self.marks = marks_of(run)
-        self.fingerprint = end, self.marks, [panel.fingerprint for panel in self.panels]
+        timings = (
+            Series(self.table.steps, self.table.times),
+            *map(self.table.series, TIMINGS.values()),
+        )
+        panels = [panel.fingerprint for panel in self.panels]
+        self.fingerprint = self.marks, panels, [*map(fingerprint, timings)]
 
     @cached_property
     def whole(self) -> Stretch:
