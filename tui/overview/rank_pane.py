@@ -23,7 +23,7 @@ class RankPane(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter", "filter", priority=True, tooltip="Filter by rank, host or text"),
         Binding("exclamation_mark", "only_trouble", "trouble", tooltip="Only ranks in trouble"),
-        Binding("greater_than_sign", "focused.sort(1)", "sort", tooltip="Sort by the next column"),
+        Binding("greater_than_sign", "sort", "sort", tooltip="Sort by the next column"),
         Binding("enter", "keep", "keep filter", priority=True),
         Binding("escape", "clear", "all ranks", priority=True, tooltip="Show every rank"),
     ]
@@ -63,6 +63,9 @@ class RankPane(Vertical):
     def action_clear(self) -> None:
         self.screen.set_focus(self.table)
         self.table.narrow("", only_trouble=False)
+
+    def action_sort(self) -> None:
+        self.table.action_sort(1)
 
     def action_only_trouble(self) -> None:
         self.table.narrow(self.table.listing.wanted, not self.table.listing.only_trouble)
