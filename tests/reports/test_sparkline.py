@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runwatch.model.steps import Series
-from runwatch.reports.sparkline import sparkline, thin
+from runwatch.reports.sparkline import sparkline, thin, trace
 
 any_values = st.lists(st.floats(), max_size=60).map(lambda values: np.array(values, np.float64))
 
@@ -20,10 +20,27 @@ any_values = st.lists(st.floats(), max_size=60).map(lambda values: np.array(valu
         ([4.0, 4.02, 3.99, 4.01], "▄▄▄▄"),
         ([1, math.nan, 2, math.inf], "▁!█!"),
         ([1] * 500 + [9] + [1] * 499, "▁▁█▁"),
+        ([9] * 500 + [1] + [9] * 499, "██▁█"),
+        ([1, 9] * 500, "▄▄▄▄"),
     ],
 )
 def test_sparkline(values, expected):
     assert sparkline(np.array(values, np.float64), 4) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([], ""),
+        ([0], "⣀"),
+        ([50, 50.4, 49.6, 50], "⠤⠤⠤⠤"),
+        ([50, 53, 56, 60], "⣀⠤⠒⠉"),
+        ([50] * 500 + [10] + [50] * 499, "⠉⠉⣿⠉"),
+        ([50, math.nan], "⠤!"),
+    ],
+)
+def test_a_trace_is_level_until_something_happens(values, expected):
+    assert trace(np.array(values, np.float64), 4, 5 if any(values) else None) == expected
 
 
 def test_a_fixed_scale_is_kept():
@@ -34,9 +51,9 @@ def test_a_fixed_scale_is_kept():
 @settings(derandomize=True, deadline=None)
 @given(any_values, st.integers(1, 20))
 def test_any_floats_can_be_drawn(values, width):
-    line = sparkline(values, width)
-    assert len(line) == min(width, len(values))
-    assert ("!" in line) != np.isfinite(values).all()
+    for line in (sparkline(values, width), trace(values, width), trace(values, width, 5)):
+        assert len(line) == min(width, len(values))
+        assert ("!" in line) != np.isfinite(values).all()
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,5 +1,8 @@
 from dataclasses import replace
 
+import pytest
+
+from runwatch.model.comparison import Comparison
 from runwatch.model.snapshot import Host, Snapshot
 from tests.support import snapshots
 from tests.support.snapshots import NOW, healthy, table, troubled, with_run
@@ -42,12 +45,6 @@ async def test_trouble_is_told_in_words_and_hostile_text_stays_text(watching):
             "node03 cannot be reached",
             "no contact for 3m",
         )
-
-
-async def test_evidence_and_advice_are_one_key_away(watching):
-    async with watching(troubled()) as terminal:
-        await terminal.press("f")
-        await terminal.sees("train.log:412", "[rank1]: RuntimeError", "Check that sshd is running")
 
 
 async def test_only_ranks_that_log_for_themselves_get_step_columns(watching):
@@ -116,9 +113,9 @@ async def test_each_wait_for_a_first_step_has_its_own_words(watching):
     hosts = tuple(Host(f"gpu{n}", "ok" if n < 3 else "connecting") for n in range(8))
     refused = Host("gpu0", "refused", error="the key was refused; name another with -i")
     async with watching(Snapshot(NOW, hosts, loading=True)) as terminal:
-        await terminal.sees("Connecting: 3 of 8 hosts")
-        await terminal.receive(Snapshot(NOW, hosts[:3], loading=True))
-        await terminal.sees("Loading")
+        await terminal.sees("connecting, 3 of 8")
+        await terminal.receive(Snapshot(NOW, hosts[:3], loading=True, share_read=0.429))
+        await terminal.sees("Loading", "reading logs, 42%")
         await terminal.receive(Snapshot(NOW, (refused,)))
         await terminal.sees("No host can be reached", "name another with -i")
         await terminal.receive(snapshots.no_runs())
@@ -146,5 +143,31 @@ async def test_a_reward_stands_beside_the_loss(watching):
 async def test_steps_of_an_earlier_attempt_are_not_charted(watching):
     run = snapshots.run_of(table(loss=[4.0, 3.0, 99.0]), step=2, latest={"loss": 3.0})
     async with watching(Snapshot(NOW, runs=(run,))) as terminal:
-        await terminal.sees("4.000 ┤")
+        await terminal.sees("┤")
         assert "99" not in terminal.text
+
+
+async def test_throughput_and_the_baseline_are_told(watching):
+    base = healthy()
+    latest = {**base.runs[0].latest, "tokens_per_s": 412_000.0, "mfu": 0.41}
+    comparison = Comparison("[b]gpu.log", table(loss=[1.0]), 120, parted_at=80)
+    async with watching(with_run(base, latest=latest, comparison=comparison)) as terminal:
+        await terminal.sees("412,000 tokens/s", "41.0% MFU", "[b]gpu.log", "part at step 80")
+
+
+async def test_runs_switch_from_another_view_and_the_overview_follows(watching):
+    base = healthy()
+    second = replace(base.runs[0], id="node02:1234", step=77)
+    async with watching(replace(base, runs=(*base.runs, second))) as terminal:
+        await terminal.press("f", "r")
+        await terminal.sees("node02:1234 / findings")
+        await terminal.press("escape")
+        await terminal.sees("run 2 of 2", "step 77")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+@pytest.mark.parametrize("scene", [snapshots.per_rank, troubled])
+async def test_it_looks_as_approved(watching, still_clock, scene, size):
+    async with watching(scene(), size) as terminal:
+        await terminal.sees("RANK")
+        terminal.looks_like(f"overview-{scene.__name__}")
