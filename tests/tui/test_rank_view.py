@@ -65,8 +65,9 @@ async def test_a_shared_or_missing_log_is_called_so(watching):
         await terminal.sees("no log in view")
 
 
-async def test_a_long_log_opens_at_its_end_and_stays_where_it_is_scrolled(watching):
-    async with watching(healthy()) as terminal:
+@pytest.mark.parametrize("size", [(30, 8), (80, 24)])
+async def test_a_long_log_opens_at_its_end_and_stays_where_it_is_scrolled(watching, size):
+    async with watching(healthy(), size) as terminal:
         lines = tuple(f"line {number:03}" for number in range(100))
         terminal.feed.excerpt = replace(terminal.feed.excerpt, lines=lines)
         await terminal.press("enter")

@@ -15,6 +15,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from runwatch.model.snapshot import Snapshot
+from runwatch.reports.sparkline import BARS
 from runwatch.reports.wording import host_status
 from runwatch.tui.look import MUTED
 from runwatch.tui.map.cells import Look, Palette
@@ -174,6 +175,8 @@ class Grid(Widget, can_focus=True):
             else:
                 cell = self.palette.parts(at, plan.cell_width)
             if at == self.cursor:
+                if cell[0].glyph in BARS:  # a bar in reverse would read as its opposite
+                    cell[0] = Look("+", "")
                 cell[:2] = (look._replace(style=_CURSOR) for look in cell[:2])
             row += cell if plan.cell_width == 1 else [*cell, Look(" ", "")]
         return [*row, Look(" " * (room - len(spots) * plan.pitch), "")]

@@ -150,7 +150,8 @@ class MapView(View):
         device = details.about_device(grid.cluster, grid.cursor)
         if self.has_class("-listing") and spot.device:
             rows = details.device_rows(grid.cluster, grid.cluster.spots_of(grid.host), grid.cursor)
-            if spot.run and spot.rank and (peers := peers_figures(spot.rank, spot.run)):
+            charts = self._spare_rows >= _LEAST_CHART_HEIGHT
+            if charts and spot.run and spot.rank and (peers := peers_figures(spot.rank, spot.run)):
                 device.append(muted("peers ") + peers)
             return [Content(), host, *rows, Content(), *device]
         return [*device, host]

@@ -22,18 +22,18 @@ class LogTail(Page):
         self._feed = feed
         self._request: Worker[None] | None = None
         self._whose: Hashable = None
+        self._at_end = True
 
     def compose(self) -> ComposeResult:
         yield Lines("log-lines")
 
     def toggle_wrap(self) -> None:
-        self._stay_at_end()
         self.toggle_class("-wrapped")
 
     def follow(self, run_id: str, rank: Rank) -> None:
         """Ask for the newest lines, unless an answer is still due."""
         if identity(rank) != self._whose:  # one rank's lines must never pass for another's
-            self._whose, self._request = identity(rank), None
+            self._whose, self._request, self._at_end = identity(rank), None, True
             self.query_one(Lines).show([muted("Reading…")])
         if self._request is None or self._request.is_finished:
             self._request = self.run_worker(self._fetch(run_id, rank), exclusive=True)
@@ -48,11 +48,20 @@ class LogTail(Page):
             self.border_title = "log" if excerpt.own else "shared log: not only this rank's lines"
             self.border_subtitle = Content(plain(str(excerpt.log)))
             text = [Content(plain(line)) for line in excerpt.lines] or [muted("Nothing yet.")]
-        self._stay_at_end()
         for pane in self.query(Lines):
             pane.show(text)
 
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._at_end = round(new_value) >= self.max_scroll_y
+
+    def on_mount(self) -> None:
+        self.watch(self, "virtual_size", self._stay_at_end)
+
+    def on_resize(self) -> None:
+        self._stay_at_end()
+
     def _stay_at_end(self) -> None:
         """Whoever has scrolled up is left there."""
-        if self.is_vertical_scroll_end:
+        if self._at_end:
             self.scroll_end(animate=False)
