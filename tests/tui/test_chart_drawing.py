@@ -38,6 +38,11 @@ def test_the_smoothed_curve_is_what_the_cursor_reads(count, records):
     assert smooth.y[seen] == pytest.approx(read)
 
 
+def test_smoothing_follows_a_steep_start():
+    falling = Series(np.arange(300), np.arange(300.0, 0, -1))
+    assert curves.smoothed(falling, 100, 0, 299).y[:50] == pytest.approx(falling.y[:50])
+
+
 def test_a_vast_spike_does_not_spoil_the_means_after_it():
     series = noise(1000)
     series.y[10] = 1e30

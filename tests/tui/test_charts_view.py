@@ -59,9 +59,9 @@ async def test_the_cursor_finds_one_spike_among_many_steps(watching):
     loss[49_123] = 7
     async with watching(showing(table(loss=loss.tolist()))) as terminal:
         await terminal.press("c", "left")
-        await terminal.sees("step 49,124", "loss 7.000", "mean of 100: 2.050")
+        await terminal.sees("step 49,124", "loss 7.000", "smoothed (100): 2.050")
         await terminal.press("w")
-        await terminal.sees("mean of 50: 2.100")
+        await terminal.sees("smoothed (50): 2.100")
 
 
 async def test_a_click_reads_the_step_under_it(watching):

@@ -56,7 +56,8 @@ def records_in(series: Series, steps: int) -> int:
 
 
 def mean_around(series: Series, index: int, records: int) -> float:
-    around = series.y[max(index - records // 2, 0) : index + (records + 1) // 2]
+    start = index - records // 2
+    around = series.y[start : start + records] if start >= 0 else series.y[: 2 * index + 1]
     return float((around / len(around)).sum())
 
 
@@ -76,8 +77,11 @@ def smoothed(series: Series, records: int, first: float, last: float) -> Series:
     window = np.ones(blocks)
     centred = slice((blocks - 1) // 2, (blocks - 1) // 2 + len(starts))
     with np.errstate(all="ignore"):
-        sums = np.convolve(np.add.reduceat(y, starts), window)[centred]
-        means = sums / np.convolve(counts, window)[centred]
+        sums = np.add.reduceat(y, starts)
+        means = np.convolve(sums, window)[centred] / np.convolve(counts, window)[centred]
+        # A loss falls fastest at first, so there the window narrows on both sides.
+        reach = np.minimum(2 * np.arange(min(blocks // 2, len(starts))), len(starts) - 1)
+        means[: len(reach)] = sums.cumsum()[reach] / counts.cumsum()[reach]
     return finite(Series(x[starts + blocks % 2 * counts // 2], means))
 
 

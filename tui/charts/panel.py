@@ -11,10 +11,11 @@ from runwatch.model.units import counted
 from runwatch.tui.charts import curves
 from runwatch.tui.charts.axis import Stretch
 from runwatch.tui.charts.canvas import Curve
-from runwatch.tui.look import MUTED, TRACE, UNKNOWN, muted, toned
+from runwatch.tui.look import MUTED, UNKNOWN, muted, toned
 from runwatch.tui.metrics import figure, history, label
 
 _SMOOTH, _BASELINE, _EVALUATION = "$accent", "$foreground 75%", "bold $foreground"
+_RAW = "$foreground 38%"
 _POINT = "●"
 
 
@@ -61,14 +62,14 @@ class Panel:
         points = Curve(thin(Series(evaluation.x[seen], evaluation.y[seen])), _EVALUATION, _POINT)
         if curves.records_in(self._finite, window) == 1 or len(self._finite) == 1:
             return [baseline, Curve(raw, _SMOOTH, _POINT if len(raw) == 1 else None), points]
-        return [Curve(raw, TRACE), baseline, Curve(thin(smooth(self._finite)), _SMOOTH), points]
+        return [Curve(raw, _RAW), baseline, Curve(thin(smooth(self._finite)), _SMOOTH), points]
 
     def reading(self, step: int, window: int, log: bool) -> Content:
         """The values at a step; it is the legend too."""
         parts = [Content.assemble((self.name, "bold"), " ", self._at(self.series, step))]
         if curves.records_in(self._finite, window) > 1:
             mean = self._mean(self._finite, step, window)
-            parts.append(_keyed("━", _SMOOTH, f"mean of {window:,}", mean))
+            parts.append(_keyed("━", _SMOOTH, f"smoothed ({window:,})", mean))
         if self._baseline:
             parts.append(_keyed("─", _BASELINE, "baseline", self._at(self._baseline, step)))
         if self._evaluation:

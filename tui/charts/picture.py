@@ -57,7 +57,7 @@ class Picture:
         self._edges = axis.edges(stretch, self.width * ACROSS)
         self.marks = by_column(marks, {panel.name: panel.broken for panel in panels}, self._edges)
         self._canvases = [*map(self._canvas, layers, scales, heights)]
-        self._axis = self._axis_rows(axis.ticks(stretch, max(self.width // _CELLS_PER_TICK, 2)))
+        self._axis = self._axis_rows(axis.ticks(stretch, max(self.width // _CELLS_PER_TICK, 3)))
 
     def column(self, step: float) -> int:
         return int(cells(across(np.array([step]), self._edges), self.width)[0])
@@ -78,7 +78,9 @@ class Picture:
                 canvas.rule(self.column(step), "│", MUTED, over="┊")
             rows.append(panel.reading(step, self._settings.window, self._settings.log))
             rows += canvas.rows(labels, self.margin)
-        return rows + self._axis
+        line, labels = self._axis
+        at = self.margin + self.column(step)
+        return [*rows, line.stylize("reverse $accent", at, at + 1) if cursor else line, labels]
 
     def _canvas(self, curves: list[Curve], scale: Scale | None, height: int) -> Canvas:
         canvas = Canvas(self._edges, height, scale or Scale(0, 1))

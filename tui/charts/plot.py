@@ -22,6 +22,7 @@ _ROOMY = 10  # rows from which the phases get a line
 class Plot(Widget, can_focus=True):
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "screen.search", "metric", tooltip="Choose a metric from a list"),
         Binding("left", "move(-1)", "Move the cursor left", show=False),
         Binding("right", "move(1)", "Move the cursor right", show=False),
         Binding("home", "end(-1)", "Go to the first step", show=False),
@@ -31,6 +32,7 @@ class Plot(Widget, can_focus=True):
         Binding("shift+left,pageup", "pan(-0.25)", "Pan left", show=False),
         Binding("shift+right,pagedown", "pan(0.25)", "Pan right", show=False),
         Binding("0", "reset", "Show every step and follow the newest", show=False),
+        Binding("v", "screen.stack", "stack", tooltip="Add gradient norm and learning rate"),
         Binding("n", "mark(1)", "mark", tooltip="Go to the next finding, restart or NaN"),
         Binding("N", "mark(-1)", "Go to the previous mark", show=False),
         Binding("w", "smooth(-1)", "smooth", key_display="w/W", tooltip="Smooth over fewer steps"),

@@ -36,10 +36,8 @@ class ChartsView(View):
     AUTO_FOCUS = "Plot"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("slash", "search", "metric", tooltip="Choose a metric from a list"),
         Binding("right_square_bracket", "turn(1)", "Chart the next metric", show=False),
         Binding("left_square_bracket", "turn(-1)", "Chart the previous metric", show=False),
-        Binding("v", "stack", "stack", tooltip="Put gradient norm and learning rate underneath"),
     ]
 
     _metric: str | None = None
