@@ -44,6 +44,7 @@ class Gap:
     number: int
     last: int
     reason: str
+    for_good: bool = False  # else a later try may bring them
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ def repeats(lines: Mapping[int, Line]) -> dict[int, int]:
             group = latest[gist] = {}
             groups.append(group)
         group[line.speaker] = number
-    counts = {}
+    counts: dict[int, int] = {}
     for group in groups:
         if len(group) >= _FEWEST:
             first, *others = group.values()

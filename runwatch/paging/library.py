@@ -4,7 +4,7 @@ import threading
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from runwatch.model.paging import Extent, Gap
@@ -92,9 +92,10 @@ class Library:
                 failure = failure or (None if data else _CHANGED)
             if data:
                 yield Stretch(block.first, block.last, data)
+            elif failure and block.offset is not None:
+                yield Gap(block.first, block.last, failure)
             else:
-                reason = failure if failure and block.offset is not None else _DROPPED
-                yield Gap(block.first, block.last, reason)
+                yield Gap(block.first, block.last, _DROPPED, for_good=True)
 
     def _kept(self, block: Block) -> bytes | None:
         if block.offset is not None:
@@ -134,7 +135,9 @@ def _with_gaps_joined(parts: Iterator[Stretch | Gap]) -> Iterator[Stretch | Gap]
     for part in parts:
         if isinstance(part, Gap):
             other = gap or part
-            gap = Gap(min(other.number, part.number), max(other.last, part.last), other.reason)
+            gap = replace(
+                other, number=min(other.number, part.number), last=max(other.last, part.last)
+            )
             continue
         if gap:
             yield gap

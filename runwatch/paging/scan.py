@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from runwatch.logs.catalog import Catalog
@@ -41,7 +41,7 @@ class Scan:
         for part in library.stretches(lens.log, lines, marked):
             low, high = sorted((lines[0], lines[-1]))
             if isinstance(part, Gap):
-                yield Gap(max(part.number, low), min(part.last, high), part.reason)
+                yield replace(part, number=max(part.number, low), last=min(part.last, high))
             else:
                 wanted = range(max(part.first, low), min(part.last, high) + 1)[:: lines.step]
                 yield from self._lines(part, wanted)
@@ -54,22 +54,24 @@ class Scan:
             return
         texts = dict(enumerate(map(_last_frame, text.split("\n")), stretch.first))
         steps = self._step_lines(stretch) if lens.hides_steps else set()
-        counts = _repeats_in(text, stretch.first) if lens.folds and lens.rank is None else {}
+        folds = lens.folds and lens.rank is None
         for number in wanted:
             raw, is_error = texts.get(number, ""), self._is_error(number)
             hidden = (
-                counts.get(number) == 0
-                or (lens.only_errors and not is_error)
+                (lens.only_errors and not is_error)
                 or (number in steps and not is_error)
                 or lens.containing.lower() not in raw.lower()
                 or not self._is_by_rank(raw)
             )
             if hidden and number != lens.pinned:
                 continue
+            ranks = _repeats_in(text, stretch.first).get(number, 1) if folds else 1
+            if not ranks and number != lens.pinned:
+                continue
             shown = plain(raw.expandtabs())
             # Looked for again, so that a search cannot spell out a masked secret.
             if not lens.containing or occurrences(lens.containing, shown):
-                yield LogLine(number, shown, is_error, counts.get(number) or 1)
+                yield LogLine(number, shown, is_error, ranks or 1)
 
     def _is_error(self, number: int) -> bool:
         return bisect_left(self._errors, number) < bisect_left(self._errors, number + 1)

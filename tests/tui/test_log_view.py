@@ -93,7 +93,7 @@ async def test_search_goes_both_ways_and_round_the_end(viewing):
 async def test_filters_and_long_lines(viewing):
     async with viewing(train=eventful(5000)) as terminal:
         await terminal.press("h")
-        await terminal.sees("4 ranks [rank0]: loading", "steps hidden")
+        await terminal.sees("(4 ranks) [rank0]: loading", "steps hidden")
         assert "| loss" not in terminal.text
         await terminal.press("z")
         await terminal.sees("[rank3]: loading")

@@ -97,16 +97,15 @@ def fetch(
 def search(
     feed: Feed, run_id: str, lens: Lens, start: int | None, step: int
 ) -> Iterator[Searching | Searched]:
-    """From a line to one end of the log, and on from the other. None starts beyond the last."""
+    """From a line to one end of the log, and on from the other. With no line, from an end."""
     total = feed.log_extent(lens.log).lines
-    start = total + 1 if start is None else min(start, total + 1)
-    split = min(start + (step > 0), total + 1)
+    split = total + 1 if start is None else min(start + (step > 0), total + 1)
     laps = (range(split, total + 1), range(1, split))[::step]
     done = missed = 0
     for wrapped, lap in enumerate(each[::step] for each in laps):
         for found in feed.read_log(run_id, replace(lens, pinned=None), lap):
             if isinstance(found, LogLine):
-                yield Searched(found.number, bool(wrapped), missed)
+                yield Searched(found.number, bool(wrapped and start), missed)
                 return
             if isinstance(found, Gap):
                 missed += found.last - found.number + 1

@@ -92,6 +92,7 @@ class Pager(Widget):
     def on_filled(self, filled: Filled) -> None:
         if filled.errand is not self._fetching:
             return
+        shown = (self.pane.window, self.pane.placeholder)
         self.pane.window = self._known = filled.window
         self._progress = f"looking at line {filled.reached:,}…" if filled.reached else ""
         if filled.is_final:
@@ -102,7 +103,8 @@ class Pager(Widget):
                 self._lines_seen = lines
             if self._is_outdated:
                 self._fetch()
-        self.pane.refresh()
+        if shown != (self.pane.window, self.pane.placeholder):
+            self.pane.refresh()
         self._show_status()
 
     def on_searching(self, searching: Searching) -> None:

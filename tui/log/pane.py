@@ -11,10 +11,9 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from runwatch.model.paging import Gap, Row, occurrences
-from runwatch.reports.wording import MARKS
+from runwatch.model.paging import Gap, LogLine, Row, occurrences
 from runwatch.tui.log.window import Window
-from runwatch.tui.look import MUTED, lines
+from runwatch.tui.look import lines, mark, muted
 
 _SIDEWAYS = 24
 _WHEEL_ROWS = 3
@@ -105,7 +104,7 @@ class LogPane(Widget, can_focus=True):
         rows, height = self.window.rows, self.size.height
         if not rows:
             self._shown = []
-            return lines(Content.styled(self.placeholder, MUTED).wrap(max(self.size.width, 8)))
+            return lines(muted(self.placeholder).wrap(max(self.size.width, 8)))
         at = self.window.position(self.cursor)
         drawn = cache(lambda index: self._draw(rows[index], index == at))
 
@@ -142,11 +141,7 @@ class LogPane(Widget, can_focus=True):
         extent, width = self.window.extent, self.size.width
         digits = len(str(extent.lines)) if extent and width >= _NARROW else 0
         number = f"{row.number:>{digits}} " if digits else ""
-        sign = (
-            (MARKS["critical"] + " ", "$error")
-            if not isinstance(row, Gap) and row.is_error
-            else ("  ", "")
-        )
+        sign = mark("critical" if isinstance(row, LogLine) and row.is_error else None) + " "
         room = max(width - len(number) - 3, 4)
         if self._wraps or isinstance(row, Gap):
             parts = _text(row, self.sought)[: room * self.size.height].fold(room) or [Content()]
@@ -155,8 +150,8 @@ class LogPane(Widget, can_focus=True):
             start = len(set_cell_size(text.plain, self._left)) if self._left else 0
             parts = [text[start : start + room + 1].truncate(room, ellipsis=True)]
         edge = ("▌", "$accent") if is_current else " "
-        gutters = chain([((number, MUTED), sign)], repeat((" " * len(number), "  ")))
-        drawn = [Content.assemble(edge, *g, part) for g, part in zip(gutters, parts, strict=False)]
+        gutters = chain([muted(number) + sign], repeat(Content.blank(len(number) + 2)))
+        drawn = [Content.assemble(edge, g, part) for g, part in zip(gutters, parts, strict=False)]
         if is_current:
             return [part.truncate(width, pad=True).stylize_before("on $panel") for part in drawn]
         return drawn
@@ -169,4 +164,4 @@ def _text(row: Row, sought: str = "") -> Content:
     text = Content.styled(row.text, "$error") if row.is_error else Content(row.text)
     for start, end in occurrences(sought, row.text)[:200]:
         text = text.stylize("reverse", start, end)
-    return Content.assemble((f"{row.ranks} ranks ", "$accent"), text) if row.ranks > 1 else text
+    return Content.assemble((f"({row.ranks} ranks) ", "$accent"), text) if row.ranks > 1 else text

@@ -1,7 +1,7 @@
 """A run's logs: which one, through which filters, and what to look for."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.cells import cell_len, set_cell_size
 from textual.app import ComposeResult
@@ -171,7 +171,8 @@ class LogView(View):
 
     def action_flip(self, name: str) -> None:
         if lens := self._pager.lens:
-            self._pager.look_through(replace(lens, pinned=None, **{name: not getattr(lens, name)}))
+            flipped: dict[str, Any] = {name: not getattr(lens, name)}
+            self._pager.look_through(replace(lens, pinned=None, **flipped))
 
     def action_turn(self, step: int) -> None:
         lens, logs = self._pager.lens, self._logs

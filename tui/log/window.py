@@ -36,12 +36,13 @@ class Window:
         before = self.extent
         if before is None or before.generation != extent.generation:
             return Window()
-        if any(isinstance(row, Gap) for row in self.rows):
+        if any(isinstance(row, Gap) and not row.for_good for row in self.rows):
             return Window()
         if before == extent:
             return self
         high = min(self.high, before.lines - _UNSETTLED_LINES)
-        return replace(self, rows=tuple(r for r in self.rows if r.number <= high), high=high)
+        rows = tuple(row for row in self.rows if row.number <= high)
+        return replace(self, rows=rows, high=max([high, *map(_end, rows[-1:])]))
 
 
 def fill(
