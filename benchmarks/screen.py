@@ -8,6 +8,7 @@ Idle: the real program on `--demo healthy` (16 ranks, simulation included) in a 
 """
 
 import asyncio
+import inspect
 import os
 import pty
 import random
@@ -25,6 +26,7 @@ import numpy as np
 from textual import events
 
 from runwatch.options import Options
+from runwatch.screen import favour_keys
 from runwatch.tui.app import RunwatchApp
 from runwatch.tui.places import PLACES
 from runwatch.wiring import watch_for
@@ -46,6 +48,8 @@ NOTHING_TO_MOVE = "space space"  # a healthy run has no findings, and one group 
 
 
 class TimedApp(RunwatchApp):
+    CSS_PATH = Path(inspect.getfile(RunwatchApp)).with_suffix(".tcss")
+
     _painted: "asyncio.Future[float] | None" = None
     _acted = False
 
@@ -77,9 +81,12 @@ class TimedApp(RunwatchApp):
 async def keys_are_quick(views: list[str]) -> bool:
     quick = True
     with closing(watch_for(Options(demo="huge"), previews=True)) as watch:
+        favour_keys()
         app = TimedApp(watch)
         async with app.run_test(size=(200, 50)):
             while not app.snapshot or app.snapshot.loading or not app.snapshot.runs:
+                if app.failure:
+                    raise app.failure
                 await asyncio.sleep(0.2)
             print(f"{'view':10}{'median':>8}{'p95':>8}{'worst':>8}{'to open':>9}  (ms)")
             for view in views:

@@ -1,5 +1,6 @@
 """Open the app."""
 
+import gc
 import os
 import sys
 from contextlib import closing
@@ -23,6 +24,7 @@ def run_screen(options: Options) -> Exit:
         from runwatch.tui.themes import terminal_theme
 
         terminal.close()
+        favour_keys()
         app = RunwatchApp(
             watch, options.theme or terminal_theme(), options.ascii or locale_lacks_glyphs()
         )
@@ -31,6 +33,13 @@ def run_screen(options: Options) -> Exit:
         report_crash(app.failure)
         return Exit.CRASHED
     return Exit(app.return_code or 0)
+
+
+def favour_keys() -> None:
+    """Tune the interpreter, so that folding thousands of ranks does not hold up a key."""
+    sys.setswitchinterval(0.0005)  # the screen's thread waits this long after each system call
+    gc.freeze()  # modules and formats stay for good
+    gc.set_threshold(20_000, 10, 20)  # a full collection stops every thread
 
 
 def _take_back_keyboard(options: Options) -> Options:
