@@ -178,3 +178,13 @@ async def test_odd_series_survive_any_key(watching, size):
             )
             await terminal.press(*shuffled.sample(keys.split(), 8))
             assert "step" in plot.render().plain
+
+
+async def test_a_small_chart_makes_room_for_the_curve_under_it(watching):
+    async with watching(healthy(), (200, 50)) as terminal:
+        chart = terminal.app.screen.query(Chart).first()
+        own, peers = table(loss=[1, 2, 1]), table(loss=[90, math.nan, 100, 5000])
+        chart.show("loss", own.series("loss"), under=peers.series("loss"))
+        top = chart.render().plain.splitlines()[0]
+        assert top.split()[:2] == ["100", "┤"]
+        assert top[-1] != " "

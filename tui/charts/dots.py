@@ -27,7 +27,7 @@ def line(x: Floats, y: Floats, width: int, height: int) -> Ints:
 
 def cells(shares: Floats, count: int) -> Ints:
     """Which of `count` equal parts each share falls in."""
-    return np.minimum(shares.clip(0, 1) * count, count - 1).astype(np.int64)
+    return np.asarray(np.minimum(shares.clip(0, 1) * count, count - 1), np.int64)
 
 
 @lru_cache(maxsize=32)

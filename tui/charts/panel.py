@@ -79,7 +79,7 @@ class Panel:
             parts.append(_keyed(_POINT, _EVALUATION, "eval", value + when))
         if log and (hidden := len(self._finite) - len(self._positive)):
             parts.insert(1, toned("warning", f"{counted(hidden, 'value')} <= 0 left out"))
-        return Content("   ").join(parts)
+        return Content("  ").join(parts)
 
     def most_telling(self, stretch: Stretch) -> int | None:
         """The step in the stretch that is furthest from the rest, so that a spike can be read."""

@@ -78,9 +78,9 @@ class Picture:
                 canvas.rule(self.column(step), "│", MUTED, over="┊")
             rows.append(panel.reading(step, self._settings.window, self._settings.log))
             rows += canvas.rows(labels, self.margin)
-        line, labels = self._axis
+        line, ticks = self._axis
         at = self.margin + self.column(step)
-        return [*rows, line.stylize("reverse $accent", at, at + 1) if cursor else line, labels]
+        return [*rows, line.stylize("reverse $accent", at, at + 1) if cursor else line, ticks]
 
     def _canvas(self, curves: list[Curve], scale: Scale | None, height: int) -> Canvas:
         canvas = Canvas(self._edges, height, scale or Scale(0, 1))

@@ -54,8 +54,10 @@ class Subject:
         """The next step with a record in that direction, or the last that there is."""
         steps = self._recorded
         if way > 0:
-            return int(steps[min(steps.searchsorted(math.floor(step), "right"), len(steps) - 1)])
-        return int(steps[max(steps.searchsorted(math.ceil(step)) - 1, 0)])
+            return int(
+                steps[min(int(steps.searchsorted(math.floor(step), "right")), len(steps) - 1)]
+            )
+        return int(steps[max(int(steps.searchsorted(math.ceil(step))) - 1, 0)])
 
     def marked_steps(self) -> Ints:
         """Of several NaN values in a row, only the first counts."""
