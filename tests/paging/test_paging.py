@@ -1,5 +1,7 @@
 import gzip
+import os
 import random
+import threading
 
 import pytest
 
@@ -123,3 +125,11 @@ def test_any_chunks_give_back_the_same_bytes(seed):
     assert shelves.extent(log).lines == 201
     assert b"".join(part.data for part in shelves.stretches(log, range(1, 202))) == data
     assert b"".join([p.data for p in shelves.stretches(log, range(201, 0, -1))][::-1]) == data
+
+
+def test_a_log_from_a_pipe_can_be_paged(tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_text, args=(TEXT,), daemon=True).start()
+    with read_through(pipe) as (watch, run):
+        assert [line.text for line in read(watch, run)[8:8008]] == steps(1, 8000).splitlines()
