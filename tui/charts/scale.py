@@ -65,7 +65,7 @@ def _powers(low: float, high: float, most: int) -> list[float]:
     first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
     decades = math.log10(high) - math.log10(low)
     factors = (1, 2, 5) if decades < 2 or 3 * decades <= most else (1,)
-    exponents = range(first, last + 1, max(math.ceil(decades / most), 1))
+    exponents = range(first, last + 1, max(int(decades / most), 1))
     return [v for e in exponents for f in factors if low <= (v := f * 10.0**e) <= high]
 
 
