@@ -23,7 +23,7 @@ from runwatch.model.snapshot import Snapshot
 from runwatch.model.units import counted
 from runwatch.reports.export import export
 from runwatch.tui.alarm import Alarm
-from runwatch.tui.ascii_filter import AsciiFilter
+from runwatch.tui.ascii_filter import AsciiFilter, spelled_out
 from runwatch.tui.clipboard import copy_through_tmux
 from runwatch.tui.driver import TerminalDriver
 from runwatch.tui.help import Help
@@ -68,7 +68,7 @@ class RunwatchApp(App[None]):
     paused = var(False)
 
     def __init__(self, feed: Feed, theme: str = DARK.name, ascii_only: bool = False) -> None:
-        self._own_filters = [AsciiFilter(sys.stderr.encoding)] if ascii_only else []
+        self._ascii_filters = [AsciiFilter(sys.stderr.encoding)] if ascii_only else []
         super().__init__(driver_class=TerminalDriver)
         self.feed = feed
         self._alarm = Alarm()
@@ -90,7 +90,11 @@ class RunwatchApp(App[None]):
             self._exception = OSError("the terminal's input could not be read as UTF-8")
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._own_filters]
+        return [*super().get_line_filters(), *self._ascii_filters]
+
+    def get_key_display(self, binding: Binding) -> str:
+        key = super().get_key_display(binding)
+        return spelled_out(key) if self._ascii_filters else key
 
     def get_default_screen(self) -> Overview:
         return Overview(self.feed)

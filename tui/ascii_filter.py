@@ -9,6 +9,13 @@ from textual.filter import LineFilter
 
 from runwatch.reports.ascii import to_ascii
 
+_KEY_NAMES = str.maketrans({"←": "left ", "→": "right ", "↑": "up ", "↓": "down ", "⏎": "enter "})
+
+
+def spelled_out(key: str) -> str:
+    """An arrow drawn as `<` or `v` would name another key."""
+    return " ".join(key.translate(_KEY_NAMES).split())
+
 
 def locale_lacks_glyphs() -> bool:
     return not _encodes("─▁⣿→", locale.nl_langinfo(locale.CODESET))
