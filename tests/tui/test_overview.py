@@ -9,6 +9,7 @@ from tests.support.snapshots import NOW, healthy, table, troubled, with_run
 
 
 def has_chart(text):
+    """For screens without ranks, whose traces are braille too."""
     return any("\u2801" <= character <= "\u28ff" for character in text)
 
 

@@ -62,7 +62,7 @@ def allocated(row: Row, width: int) -> Content:
 
 
 def use(row: Row, width: int) -> Content:
-    return _whole(row.rank.device and row.rank.device.util_percent, "%")
+    return _whole(row.rank.device.util_percent if row.rank.device else None, "%")
 
 
 def use_history(row: Row, width: int) -> Content:
@@ -70,11 +70,11 @@ def use_history(row: Row, width: int) -> Content:
 
 
 def temperature(row: Row, width: int) -> Content:
-    return _whole(row.rank.device and row.rank.device.temp_c, "°")
+    return _whole(row.rank.device.temp_c if row.rank.device else None, "°")
 
 
 def power(row: Row, width: int) -> Content:
-    return _whole(row.rank.device and row.rank.device.power_w, " W")
+    return _whole(row.rank.device.power_w if row.rank.device else None, " W")
 
 
 def step(row: Row, width: int) -> Content:

@@ -38,7 +38,7 @@ class RankTable(CursorList):
         super().__init__(classes="box")
         self.listing = Listing()
         self._offered = self._columns = offered(())
-        self._lines: dict[int, Strip] = {}  # by index in the roster, so that moving costs little
+        self._lines: dict[Hashable, Strip] = {}  # kept, so that moving costs little
 
     @property
     def selected(self) -> Rank | None:
@@ -92,10 +92,6 @@ class RankTable(CursorList):
         self._lay_out()
         self.move_to(self.cursor)
 
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._lines = {}
-
     def render_line(self, y: int) -> Strip:
         position = self.scroll_offset.y + y - 1
         if y == 0:
@@ -106,9 +102,10 @@ class RankTable(CursorList):
         index = int(self.listing.rows[position])
         if position == self.cursor:
             return self.painted(self._line(index), selected=True)
-        if index not in self._lines:
-            self._lines[index] = self.painted(self._line(index))
-        return self._lines[index]
+        key = (index, self.visual_style)
+        if key not in self._lines:
+            self._lines[key] = self.painted(self._line(index))
+        return self._lines[key]
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

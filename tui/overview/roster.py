@@ -61,7 +61,9 @@ class Roster:
         """Each different host and text, and which of them each rank has."""
         seen: dict[tuple[str | None, str | None, str], int] = {}
         which = [
-            seen.setdefault((rank.host, rank.device and rank.device.name, status), len(seen))
+            seen.setdefault(
+                (rank.host, rank.device.name if rank.device else None, status), len(seen)
+            )
             for rank, (_, status) in zip(self.ranks, self.statuses, strict=True)
         ]
         texts = [((each[0] or "").lower(), " ".join(filter(None, each)).lower()) for each in seen]
