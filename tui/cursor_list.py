@@ -1,14 +1,18 @@
 """A list with a cursor. It draws only the lines in view, so thousands cost no more than ten."""
 
+from collections.abc import Hashable
+from functools import cached_property
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.content import Content
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
 POINTER = "▌"  # the cursor, for terminals that show no colour
+_LINES_KEPT = 256
 
 
 class CursorList(ScrollView, can_focus=True, inherit_bindings=False):
@@ -62,4 +66,13 @@ class CursorList(ScrollView, can_focus=True, inherit_bindings=False):
         style = self.get_visual_style("cursor-list--cursor") if selected else self.visual_style
         line = Content.styled(POINTER if selected else " ", "$accent") + text
         width = self.scrollable_content_region.width
-        return Visual.to_strips(self, line.truncate(width, pad=True), width, 1, style, pad=True)[0]
+        key = (line.plain, tuple(line.spans), style, width, self.app.theme)
+        if key not in self._strips:
+            line = line.truncate(width, pad=True)
+            self._strips[key] = Visual.to_strips(self, line, width, 1, style, pad=True)[0]
+        return self._strips[key]
+
+    @cached_property
+    def _strips(self) -> LRUCache[Hashable, Strip]:
+        """Most lines outlast a snapshot unchanged."""
+        return LRUCache(_LINES_KEPT)

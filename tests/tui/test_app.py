@@ -43,10 +43,10 @@ async def test_a_folder_that_cannot_be_written_costs_one_message(watching, tmp_p
 async def test_help_lists_the_keys_of_the_view_underneath(watching):
     async with watching(healthy()) as terminal:
         await terminal.press("?")
-        await terminal.sees("↓ j  Next rank", "Markdown snapshot")
-        await terminal.press("?", "enter", "?")
-        await terminal.sees("esc  Go back")
-        assert "Next rank" not in terminal.text
+        await terminal.sees("↓ j  Down", "Invert the order", "Markdown snapshot")
+        await terminal.press("?", "s", "?")
+        await terminal.sees("Go back")
+        assert "Invert the order" not in terminal.text
 
 
 async def test_the_cursor_shows_without_colour(watching, monkeypatch):
@@ -73,6 +73,6 @@ async def test_no_series_breaks_a_view(watching, size, keys):
         await terminal.press(*keys)
         for snapshot in awkward:
             await terminal.receive(snapshot)
-            await terminal.sees("runwatch")
+            await terminal.sees("rank 0" if keys else "runwatch")
         if size == (120, 40):
             await terminal.sees("loss · nan", "2 NaN or inf")
