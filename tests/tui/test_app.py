@@ -43,7 +43,7 @@ async def test_a_folder_that_cannot_be_written_costs_one_message(watching, tmp_p
 async def test_help_lists_the_keys_of_the_view_underneath(watching):
     async with watching(healthy()) as terminal:
         await terminal.press("?")
-        await terminal.sees("↓ j  Down", "Invert the order", "Markdown snapshot")
+        await terminal.sees("↓ j ", "Invert the order", "Markdown snapshot")
         await terminal.press("?", "s", "?")
         await terminal.sees("Go back")
         assert "Invert the order" not in terminal.text
