@@ -12,7 +12,7 @@ from runwatch.tui.look import MUTED
 from runwatch.tui.places import PLACES
 from runwatch.tui.themes import DARK, LIGHT, terminal_theme
 from tests.support.program import runwatch
-from tests.support.snapshots import HOSTILE, healthy, hung, troubled
+from tests.support.snapshots import HOSTILE, NOW, healthy, hung, troubled
 
 PLACE_KEYS = [key for key, *_ in PLACES.values()]
 at_both_ends = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=str)
@@ -41,12 +41,12 @@ async def test_help_looks_as_approved(watching, still_clock, size):
 
 @at_both_ends
 async def test_stacks_look_as_approved(watching, still_clock, size):
-    async with watching(healthy(), size) as terminal:
+    async with watching(hung(), size) as terminal:
         terminal.feed.stacks_answers.put(True)
         await terminal.press("s")
         await terminal.until(lambda: not terminal.app.screen._asking)
-        await terminal.receive(hung())
-        await terminal.sees("Taken 12s ago")
+        await terminal.receive(replace(hung(), taken_at=NOW + 1))
+        await terminal.sees("Taken 13s ago")
         terminal.looks_like("stacks")
 
 
