@@ -7,7 +7,7 @@ async def test_the_overview_tells_the_trend_and_takes_no_stacks(watching):
     async with watching(hung()) as terminal:
         await terminal.sees("Hung: No step", "loss improving (-41.5%", "batch size 256")
         await terminal.press("f")
-        await terminal.sees("symptom: 3 ranks timed out")
+        await terminal.sees("1 symptom: collective timeout")
         await terminal.press("escape", "slash", "s")
         assert terminal.feed.stacks_asked == 0
 
