@@ -142,11 +142,25 @@ def _compare(blocks: list[_Block], opening: _Block | None) -> tuple[Verdict, _Bl
     # A diverged run often still ends below its start; a sunken loss may wobble by any percentage.
     if last.exceeds(best, max(_RELAPSE * abs(best.level), least)):
         return "worsening", best
-    if first.exceeds(last, least):
+    if first.exceeds(last, least) or _falls_steadily(blocks, least):
         return "improving", first
     if opening and opening.exceeds(last, _RELAPSE * abs(opening.level)):
         return "improving", opening
     return "flat", first
+
+
+def _falls_steadily(blocks: list[_Block], least: float) -> bool:
+    """Two short blocks can hide a fall that the thirds of the stretch show plainly."""
+    third = len(blocks) // 3
+    if third < 2 or blocks[-1].level >= blocks[0].level:
+        return False
+    early, middle, late = map(_pooled, (blocks[:third], blocks[third:-third], blocks[-third:]))
+    return early.level > middle.level > late.level and early.exceeds(late, least)
+
+
+def _pooled(blocks: list[_Block]) -> _Block:
+    error = float(np.linalg.norm([block.error for block in blocks])) / len(blocks)
+    return _Block(float(np.mean([block.level for block in blocks])), error, blocks[0].step)
 
 
 def _hovers_around_zero(samples: Floats) -> bool:

@@ -34,6 +34,10 @@ def test_a_fall_that_the_eye_would_miss_in_the_noise_is_found():
     assert trend(loss=np.linspace(1, 0.8, 20_000) * noise(20_000, 0.5)).verdict == "improving"
 
 
+def test_a_steady_fall_shows_in_a_short_stretch():
+    assert trend(loss=np.linspace(3, 2.85, 200) * noise(200, 0.03)).verdict == "improving"
+
+
 def test_a_diverged_run_is_worsening_though_it_ends_below_its_start():
     assert (
         trend(loss=falling(1000) + np.maximum(np.arange(1000) - 700, 0) / 200).verdict

@@ -59,6 +59,8 @@ class MemoryCreep(Detector):
         self._read_logs(run, now)
         if run.job and self._device_trail.due(now):
             self._read_devices(run, now)
+            self._found = None
+        if run.job and self._host_trail.due(now):
             self._read_hosts(run, now)
             self._found = None
         if run.ended_at:
@@ -74,6 +76,8 @@ class MemoryCreep(Detector):
             for member in (measured(run, now) if run.step is not None or not run.logs else ())
             if member.mem_used_bytes and now >= self._warm_at(member)
         ]
+        if not warm:
+            return
         older = {m: past for m in warm if (past := m.memory.series()).x[0] < now - 60}
         self._device_trail.recall(now, older, max(map(self._warm_at, older), default=now))
         found = self._device_trail.add(now, warm, [m.mem_used_bytes or 0 for m in warm])
