@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster lint system-packages
+.PHONY: demo test test-cluster lint screenshots system-packages
 
 demo: .venv/has-app
 	$(BIN)/runwatch --demo
@@ -18,6 +18,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+screenshots: .venv/has-app
+	$(BIN)/python screenshots/make.py
 
 # Where this fails, the tests that need these packages are skipped.
 system-packages:

@@ -8,9 +8,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-
-from textual.pilot import Pilot
 
 from runwatch.options import Options
 from runwatch.tui.app import RunwatchApp
@@ -18,6 +17,14 @@ from runwatch.wiring import watch_for
 
 FOLDER = Path(__file__).parent
 SIZE = (140, 44)
+PICTURES = {  # the demo, and the keys that lead there
+    "overview": ("leak", ["n"]),
+    "rank": ("straggler", ["n", "enter"]),
+    "charts": ("spike", ["c", "v", "n"]),
+    "map": ("several", ["m", "t"]),
+    "findings": ("hardware", ["f", "enter"]),
+    "log": ("oom", ["f", "down", "enter"]),
+}
 CHROMIUM_FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -53,25 +60,19 @@ def to_png(svg: str, picture: Path) -> None:
         subprocess.run(command, check=True, capture_output=True, timeout=120)
 
 
-async def capture(pilot: Pilot[None]) -> str:
-    await pilot.pause(1)  # for the log's last lines
-    return pilot.app.export_screenshot(title="runwatch --demo")
-
-
-async def tour() -> dict[str, str]:
-    app = RunwatchApp(watch_for(Options(demo=""), previews=False))
+async def capture(scenario: str, keys: Sequence[str]) -> str:
+    app = RunwatchApp(watch_for(Options(demo=scenario), previews=False))
     async with app.run_test(size=SIZE) as pilot:
         while app.snapshot is None or app.snapshot.loading:
             await pilot.pause(0.1)
-        run = app.snapshot.runs[0]
-        troubled = next((finding.ranks[0] for finding in run.findings if finding.ranks), 0)
-        await pilot.press(*"j" * troubled)
-        overview = await capture(pilot)
-        await pilot.press("enter")
-        return {"overview": overview, "rank": await capture(pilot)}
+        for key in keys:
+            await pilot.press(key)
+            await pilot.pause(0.5)
+        await pilot.pause(1)  # for lines of the log
+        return app.export_screenshot(title=f"runwatch --demo {scenario}")
 
 
 if __name__ == "__main__":
     os.environ.pop("NO_COLOR", None)
-    for name, svg in asyncio.run(tour()).items():
-        to_png(svg, FOLDER / f"{name}.png")
+    for name, (scenario, keys) in PICTURES.items():
+        to_png(asyncio.run(capture(scenario, keys)), FOLDER / f"{name}.png")
