@@ -17,7 +17,7 @@ from runwatch.runs.cluster import Cluster
 from runwatch.runs.roster import Roster
 from runwatch.runs.run import RunFacts
 
-Lens = Callable[[Snapshot], Snapshot]  # what an option adds to each snapshot, or takes from it
+Refinement = Callable[[Snapshot], Snapshot]  # what an option adds to a snapshot, or takes away
 
 NO_STEPS = "no training steps found; --doctor shows the lines passed over"
 
@@ -30,11 +30,11 @@ class Monitor:
         simulated: bool = False,
         problems: Sequence[str] = (),
         policy: Policy | None = None,
-        lenses: Sequence[Lens] = (),
+        refinements: Sequence[Refinement] = (),
     ) -> None:
         """`problems` are those met while setting up, which every snapshot repeats."""
         self._setup_problems = problems
-        self._lenses = lenses
+        self._refinements = refinements
         self._policy = policy or Policy()
         self._catalog = catalog
         self._cluster = Cluster(catalog)
@@ -82,8 +82,8 @@ class Monitor:
             share_read=self._cluster.share_read if loading else None,
             simulated=self._simulated,
         )
-        for lens in self._lenses:
-            snapshot = lens(snapshot)
+        for refine in self._refinements:
+            snapshot = refine(snapshot)
         return snapshot
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:

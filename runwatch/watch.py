@@ -11,13 +11,16 @@ from statistics import median_low
 from runwatch.model.feed import Excerpt
 from runwatch.model.paging import Extent, Lens, Passed, Row
 from runwatch.model.readings import (
+    DeviceReading,
     LogChunk,
     LogId,
+    ProcessReading,
     RangeSource,
     Reading,
     Source,
     StackReading,
     StackSource,
+    SystemReading,
 )
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.monitor import Monitor
@@ -28,6 +31,8 @@ _BACKLOG = 8  # readings; a chunk of a log may be a megabyte
 _POLL_S = 0.25
 _GATHER_S = 0.05  # readings come in bursts, and one snapshot should show the whole burst
 _IDLE_S = 1.0  # ages and silences grow without any news
+_LONGEST_IDLE_S = 2.0
+_ROUTINE = DeviceReading | ProcessReading | SystemReading
 _STACKS_S = 20.0
 _MAX_LOOK_S = 5.0
 _WORK_SHARE = 0.1  # of the time, at most, goes into making snapshots
@@ -105,7 +110,7 @@ class Watch:
             costs_s.append(time.monotonic() - began)
             rest_s = max(_GATHER_S, median_low(costs_s) / _WORK_SHARE)
             yield snapshot
-            self._fold_next(_IDLE_S)
+            self._await_news(min(self._monitor.interval_s, _LONGEST_IDLE_S), snapshot.loading)
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         with self._lock:
@@ -147,6 +152,13 @@ class Watch:
             self._stacks_owed = sum(source.take_stacks() for source in able)
             return self._stacks_owed > 0
 
+    def _await_news(self, patience_s: float, loading: bool) -> None:
+        """Routine figures trickle in host by host, and wait for one snapshot of them all."""
+        deadline = time.monotonic() + patience_s
+        while (left_s := deadline - time.monotonic()) > 0 and not self._closed.is_set():
+            if not isinstance(self._fold_next(left_s), _ROUTINE) or loading:
+                return
+
     def _fold_until(self, done: Callable[[], bool]) -> None:
         while not done():
             self._fold_next(_GATHER_S)
@@ -157,11 +169,11 @@ class Watch:
                 self._readings.put(reading, timeout=_POLL_S)
                 return
 
-    def _fold_next(self, timeout_s: float) -> None:
+    def _fold_next(self, timeout_s: float) -> Reading | None:
         try:
             reading = self._readings.get(timeout=timeout_s)
         except queue.Empty:
-            return
+            return None
         if reading is not None:
             for listener in self._listeners:
                 listener(reading)
@@ -173,6 +185,7 @@ class Watch:
                         self._stacks_in.set()
             if self._library and isinstance(reading, LogChunk) and self._monitor.is_text(reading):
                 self._library.add(reading)
+        return reading
 
     def _snapshot(self) -> Snapshot:
         with self._lock:

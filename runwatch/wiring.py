@@ -23,12 +23,14 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     targets, skipped = named_targets(options, config.groups)
     problems = [*problems, *skipped]
     sources = sources_for(options, targets, previews=previews)
-    lenses = []
+    refinements = []
     if options.compare is not None:
         baseline = _baseline(options.compare, options)
         sources.append(baseline)
-        lenses.append(baseline.beside)
-    monitor = Monitor(catalog, len(sources), options.demo is not None, problems, policy, lenses)
+        refinements.append(baseline.beside)
+    monitor = Monitor(
+        catalog, len(sources), options.demo is not None, problems, policy, refinements
+    )
     return Watch(sources, monitor, listeners)
 
 

@@ -11,8 +11,9 @@ from runwatch.tui.charts.canvas import AXIS, Canvas, Curve, y_labels
 from runwatch.tui.charts.curves import fingerprint, finite, thinned
 from runwatch.tui.charts.dots import ACROSS
 from runwatch.tui.charts.scale import Scale
-from runwatch.tui.look import TRACE, dotted, lines, muted, toned
+from runwatch.tui.look import TRACE, dotted, muted, toned
 from runwatch.tui.metrics import figure
+from runwatch.tui.rows import Rows
 
 _LEAST_SPAN = 0.15
 _TITLE_FRAME = 6
@@ -27,6 +28,7 @@ class Chart(Widget):
     def __init__(self, metric: str) -> None:
         super().__init__(id=metric, classes="box")
         self.metric = metric
+        self.auto_links = False
         self._series = self._under = Series()
         self._titles = Content(), Content()
         self._ends = "", ""
@@ -61,7 +63,7 @@ class Chart(Widget):
     def on_resize(self) -> None:
         self._choose_title()
 
-    def render(self) -> Content:
+    def render(self) -> Content | Rows:
         if not self._series:
             return muted("nothing to draw")
         height = self.size.height - 1
@@ -83,7 +85,7 @@ class Chart(Widget):
         canvas = Canvas(np.linspace(edges[0], last, width * ACROSS + 1), height, scale)
         for curve in curves:
             canvas.draw(curve)
-        return lines([*canvas.rows(labels, margin), muted(" " * margin + self._x_labels(width))])
+        return Rows([*canvas.rows(labels, margin), muted(" " * margin + self._x_labels(width))])
 
     def _warm(self, series: Series) -> Series:
         """The first step compiles and warms up; its time would flatten all the others."""

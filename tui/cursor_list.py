@@ -11,6 +11,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
+from runwatch.tui.rows import Rows
+
 POINTER = "▌"  # the cursor, for terminals that show no colour
 _LINES_KEPT = 256
 
@@ -68,8 +70,7 @@ class CursorList(ScrollView, can_focus=True, inherit_bindings=False):
         width = self.scrollable_content_region.width
         key = (line.plain, tuple(line.spans), style, width, self.app.theme)
         if key not in self._strips:
-            line = line.truncate(width, pad=True)
-            self._strips[key] = Visual.to_strips(self, line, width, 1, style, pad=True)[0]
+            self._strips[key] = Visual.to_strips(self, Rows([line]), width, 1, style)[0]
         return self._strips[key]
 
     @cached_property

@@ -24,7 +24,9 @@ class Lines(Static):
         self.display = bool(parts)
         text = lines(parts)
         if not (isinstance(self.content, Content) and text.is_same(self.content)):
-            self.update(text)
+            # A line a part, as before: the rest of the screen need not be laid out again.
+            fits = all(part.cell_length <= self.size.width for part in parts)
+            self.update(text, layout=not (fits and len(parts) == self.size.height))
 
 
 class Page(VerticalScroll):

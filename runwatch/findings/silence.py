@@ -72,7 +72,7 @@ def _usual_gap_s(run: RunFacts) -> float:
     # A printed step time can leave out data loading or a rollout, so the clocks have a say too.
     times = run.timeline.current.times[-50:]
     stamped = np.diff(times[np.isfinite(times)])
-    watched = (log.stopwatch.gap_s or 0 for log in run.logs if not _is_buffered(run))
+    watched = [] if _is_buffered(run) else [log.stopwatch.gap_s or 0 for log in run.logs]
     return max(pace_s * run.record_spacing, *watched, np.median(stamped) if len(stamped) else 0)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from textual.visual import Visual, visualize
 
 from runwatch.model.comparison import Comparison
 from runwatch.model.findings import Finding
@@ -13,6 +14,12 @@ from tests.support import snapshots
 from tests.support.snapshots import HOSTILE, healthy, run_of, table
 
 SPIKE = Finding("loss_spike", "warning", "Loss rose to 9", "Look at the data.", step=400)
+
+
+def drawn(widget):
+    visual = visualize(widget, widget.render())
+    strips = Visual.to_strips(widget, visual, widget.size.width, None, widget.visual_style)
+    return "\n".join(strip.text for strip in strips)
 
 
 def showing(steps, **fields):
@@ -177,7 +184,7 @@ async def test_odd_series_survive_any_key(watching, size):
                 replace(snapshot, runs=(replace(snapshot.runs[0], id="node01:29500"),))
             )
             await terminal.press(*shuffled.sample(keys.split(), 8))
-            assert "step" in plot.render().plain
+            assert "step" in drawn(plot)
 
 
 async def test_a_small_chart_makes_room_for_the_curve_under_it(watching):
@@ -185,6 +192,6 @@ async def test_a_small_chart_makes_room_for_the_curve_under_it(watching):
         chart = terminal.app.screen.query(Chart).first()
         own, peers = table(loss=[1, 2, 1]), table(loss=[90, math.nan, 100, 5000])
         chart.show("loss", own.series("loss"), under=peers.series("loss"))
-        top = chart.render().plain.splitlines()[0]
+        top = drawn(chart).splitlines()[0]
         assert top.split()[:2] == ["100", "┤"]
         assert top[-1] != " "

@@ -171,7 +171,7 @@ def test_the_median_leaves_out_the_rank_itself_and_peers_that_fell_silent():
 
 def test_a_sample_of_peers_is_called_so():
     run = healthy(1024, 8).runs[0]
-    assert Peers(run.ranks[5], run).name == "median of 64 of 1,023"
+    assert Peers(run.ranks[5], run).name == "median of 32 of 1,023"
 
 
 @pytest.mark.parametrize("size", [(30, 8), (120, 24)])

@@ -14,6 +14,7 @@ from runwatch.tui.charts.phases import has_phases, phase_line, phase_times
 from runwatch.tui.charts.picture import Picture, Settings
 from runwatch.tui.charts.subject import Subject
 from runwatch.tui.look import dotted, lines, muted
+from runwatch.tui.rows import Rows
 
 WINDOWS = (1, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
 _ROOMY = 10  # rows from which the phases get a line
@@ -54,11 +55,11 @@ class Plot(Widget, can_focus=True):
         if not (before and subject and before.fingerprint == subject.fingerprint):
             self._change(self._settings)
 
-    def render(self) -> Content:
+    def render(self) -> Content | Rows:
         if not self._subject or not self.size:
             return muted("No step has been logged yet.")
         rows = self._picture(self._subject).rows(self._step(self._subject), self._has_cursor)
-        return lines([*rows, *self._below(self._subject)])
+        return Rows([*rows, *self._below(self._subject)])
 
     def reading(self) -> str | None:
         """The values under the cursor, as plain text."""

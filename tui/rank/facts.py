@@ -62,11 +62,10 @@ def peers_figures(rank: Rank, run: Run) -> Content:
     """Their figures when the rank's were last read."""
     peers, figures = Peers(rank, run), []
     for metric, vital in VITALS.items():
-        median = peers.median(vital.read, READING_VALID_S)
-        if median and median.x[-1] == vital.read(rank).x[-1]:
+        if (median := peers.latest(vital.read, READING_VALID_S)) is not None:
             # A rank's memory is less than its device's, beside which this line stands.
             whose = muted(" a rank" if metric == "mem_used_bytes" else "")
-            figures.append(figure(metric, float(median.y[-1])) + whose)
+            figures.append(figure(metric, median) + whose)
     return dotted(*figures, muted(f"{peers.name}, dim in charts")) if figures else Content()
 
 

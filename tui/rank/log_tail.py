@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.content import Content
@@ -22,6 +23,7 @@ class LogTail(Page):
         self._feed = feed
         self._request: Worker[None] | None = None
         self._whose: Hashable = None
+        self._shared_on: str | None = None  # the host, while a log of all its ranks is shown
         self._at_end = True
 
     def compose(self) -> ComposeResult:
@@ -34,9 +36,11 @@ class LogTail(Page):
         """Ask for the newest lines, unless an answer is still due."""
         if identity(rank) != self._whose:  # one rank's lines must never pass for another's
             self._whose, self._request, self._at_end = identity(rank), None, True
-            self.query_one(Lines).show([muted("Reading…")])
+            if not (self._shared_on and self._shared_on == rank.host):
+                self._shared_on = None
+                self.query_one(Lines).show([muted("Reading…")])
         if self._request is None or self._request.is_finished:
-            self._request = self.run_worker(self._fetch(run_id, rank), exclusive=True)
+            self._request = self.run_worker(partial(self._fetch, run_id, rank), exclusive=True)
 
     async def _fetch(self, run_id: str, rank: Rank) -> None:
         self._show(await asyncio.to_thread(self._feed.last_lines, run_id, rank))
@@ -44,6 +48,7 @@ class LogTail(Page):
     def _show(self, excerpt: Excerpt | None) -> None:
         text = [muted("This rank has no log in view. Name one with --log GLOB.")]
         self.border_title, self.border_subtitle = "log", ""
+        self._shared_on = excerpt.log.host if excerpt and not excerpt.own else None
         if excerpt:
             self.border_title = "log" if excerpt.own else "shared log: not only this rank's lines"
             self.border_subtitle = Content(plain(str(excerpt.log)))

@@ -1,6 +1,8 @@
 """What the other ranks of a run do at the same moments."""
 
+import math
 import random
+import statistics
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from runwatch.model.snapshot import Rank, Run
 from runwatch.model.steps import Series
 
-_MOST = 64  # a median of more would hardly move
+_MOST = 32  # a median of more would hardly move
 
 
 class Peers:
@@ -22,6 +24,15 @@ class Peers:
     def name(self) -> str:
         count = len(self._sample)
         return f"median of {count}" + (f" of {self._others:,}" if count < self._others else "")
+
+    def latest(self, read: Callable[[Rank], Series], valid_for: float) -> float | None:
+        """The median of the peers' last readings, of those about as recent as the rank's."""
+        if not (own := read(self._rank)):
+            return None
+        at, histories = own.x[-1], filter(None, map(read, self._sample))
+        values = [float(each.y[-1]) for each in histories if abs(each.x[-1] - at) <= valid_for]
+        values = list(filter(math.isfinite, values))
+        return statistics.median(values) if values else None
 
     def median(self, read: Callable[[Rank], Series], valid_for: float) -> Series:
         """At each of the rank's own points, of the peers that had a reading by then.
