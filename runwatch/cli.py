@@ -84,6 +84,20 @@ _SECONDS = click.FloatRange(0.05, 86400)
     "--theme", type=click.Choice(["dark", "light"]), help="Default: by COLORFGBG, else dark."
 )
 @click.option("--ascii", is_flag=True, help="Draw lines, bars and charts with ASCII alone.")
+@click.option("--run", metavar="ID", help="Only this run.")
+@click.option("--steps", metavar="A:B", help="The steps that the summary and the trend cover.")
+@click.option("--redact", is_flag=True, help="Replace hosts, addresses, users and home paths.")
+@click.option("--headless", is_flag=True, help="No screen; print an event at each change.")
+@click.option("--until-done", is_flag=True, help="Go on until the watched runs have ended.")
+@click.option(
+    "--notify", metavar="URL", multiple=True, help="Send findings to a chat, mail or webhook."
+)
+@click.option("--on-finding", metavar="CMD", help="Run this with each event on standard input.")
+@click.option(
+    "--prometheus", metavar="[ADDR:]PORT", help="Serve /metrics, on 127.0.0.1 by default."
+)
+@click.option("--record", metavar="FILE", help="Keep what is collected in this file.")
+@click.option("--replay", metavar="FILE", help="Open a recording.")
 @click.version_option(__version__, message="runwatch %(version)s")
 def command(**given: Any) -> Exit:
     """Watch distributed training on GPUs and Ascend NPUs.

@@ -32,6 +32,8 @@ def run_once(options: Options) -> Exit:
         _deliver(to_ascii(report) if options.ascii and format == "text" else report, options.output)
     if not watch.read_anything:
         return Exit.NOTHING_READ
+    if options.run is not None and not snapshot.runs:
+        return Exit.USAGE
     return Exit.FINDING if options.fail_on and _has(snapshot, options.fail_on) else Exit.DONE
 
 

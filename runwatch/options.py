@@ -28,3 +28,13 @@ class Options:
     format: str | None = None
     output: str | None = None
     fail_on: Severity | None = None
+    run: str | None = None
+    steps: str | None = None
+    redact: bool = False
+    headless: bool = False
+    until_done: bool = False
+    notify: tuple[str, ...] = ()
+    on_finding: str | None = None
+    prometheus: str | None = None
+    record: str | None = None
+    replay: str | None = None

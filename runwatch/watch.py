@@ -9,6 +9,7 @@ from contextlib import suppress
 from statistics import median_low
 
 from runwatch.model.feed import Excerpt
+from runwatch.model.outlet import Outlet
 from runwatch.model.paging import Extent, Lens, Passed, Row
 from runwatch.model.readings import (
     DeviceReading,
@@ -46,10 +47,12 @@ class Watch:
         sources: Sequence[Source],
         monitor: Monitor,
         listeners: Sequence[Callable[[Reading], None]] = (),
+        outlets: Sequence[Outlet] = (),
     ) -> None:
         self._sources = sources
         self._monitor = monitor
         self._listeners = listeners
+        self._outlets = outlets
         self._readings: queue.Queue[Reading | None] = queue.Queue(_BACKLOG)
         self._closed = threading.Event()
         self._lock = threading.Lock()
@@ -144,6 +147,8 @@ class Watch:
             self._readings.put_nowait(None)
         for source in self._sources:
             source.stop()
+        for outlet in self._outlets:
+            outlet.close()
 
     def _ask_for_stacks(self) -> bool:
         with self._lock:
@@ -189,4 +194,7 @@ class Watch:
 
     def _snapshot(self) -> Snapshot:
         with self._lock:
-            return self._monitor.snapshot(time.time())
+            snapshot = self._monitor.snapshot(time.time())
+        for outlet in self._outlets:
+            outlet.see(snapshot)
+        return snapshot

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from runwatch.baseline import Baseline
 from runwatch.config import load_config
 from runwatch.findings.policy import Policy
+from runwatch.model.outlet import Outlet
 from runwatch.model.readings import Reading
-from runwatch.monitor import Monitor
+from runwatch.monitor import Monitor, Refinement
 from runwatch.naming import named_targets
+from runwatch.only_run import OnlyRun
 from runwatch.options import Options
 from runwatch.sources import sources_for
 from runwatch.user_catalog import load_catalog
@@ -23,7 +25,9 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     targets, skipped = named_targets(options, config.groups)
     problems = [*problems, *skipped]
     sources = sources_for(options, targets, previews=previews)
-    refinements = []
+    refinements: list[Refinement] = []
+    if options.run is not None:
+        refinements.append(OnlyRun(options.run))
     if options.compare is not None:
         baseline = _baseline(options.compare, options)
         sources.append(baseline)
@@ -31,7 +35,8 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     monitor = Monitor(
         catalog, len(sources), options.demo is not None, problems, policy, refinements
     )
-    return Watch(sources, monitor, listeners)
+    outlets: list[Outlet] = []
+    return Watch(sources, monitor, listeners, outlets)
 
 
 def _baseline(target: str, options: Options) -> Baseline:
