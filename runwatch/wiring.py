@@ -36,6 +36,10 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
         catalog, len(sources), options.demo is not None, problems, policy, refinements
     )
     outlets: list[Outlet] = []
+    if options.prometheus is not None:
+        from runwatch.prometheus.exporter import Exporter
+
+        outlets.append(Exporter(options.prometheus, options.interval))
     return Watch(sources, monitor, listeners, outlets)
 
 

@@ -1,0 +1,1 @@
+"""`--prometheus`: the latest snapshot as metrics."""
