@@ -41,13 +41,17 @@ class FileSource:
         self._lock = threading.Lock()
 
     def start(self, emit: Callable[[Reading], None]) -> None:
-        self._emit = emit
-        streams = [path for path in self._paths if _is_stream(path)]
-        files = [path for path in self._paths if path not in streams]
-        self._behind = len(streams) + 1
+        files, streams = self._begin(emit)
         threading.Thread(target=self._follow, args=(files,), name="files", daemon=True).start()
         for path in streams:
             threading.Thread(target=self._stream, args=(path,), name="stream", daemon=True).start()
+
+    def read_once(self, emit: Callable[[Reading], None]) -> None:
+        """In place of `start`: read all there is now, on the caller's thread."""
+        files, streams = self._begin(emit)
+        self._catch_up(files)
+        for path in streams:
+            self._stream(path)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -60,10 +64,19 @@ class FileSource:
         except OSError as error:
             raise Problem(explain(error)) from None
 
-    def _follow(self, paths: list[str]) -> None:
+    def _begin(self, emit: Callable[[Reading], None]) -> tuple[list[str], list[str]]:
+        self._emit = emit
+        streams = [path for path in self._paths if _is_stream(path)]
+        self._behind = len(streams) + 1
+        return [path for path in self._paths if path not in streams], streams
+
+    def _catch_up(self, paths: list[str]) -> None:
         self._search(paths)
         self._read_all()
         self._settle()
+
+    def _follow(self, paths: list[str]) -> None:
+        self._catch_up(paths)
         search_at = 0.0
         while not self._stopping.wait(self._interval_s):
             self._read_all()

@@ -17,19 +17,19 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def render(snapshot: Snapshot) -> str:
     columns = {name: column for run in snapshot.runs for name, column in run.table.columns.items()}
     metrics = StepTable(columns=columns).metrics
-    header = ",".join([*_KEYS, *(_text(_heading(metric, metrics)) for metric in metrics)])
+    header = ",".join([*_KEYS, *(_text(heading(metric, metrics)) for metric in metrics)])
     # A table has no room for a remark, so the label goes with the run's name.
     label = " (simulated)" if snapshot.simulated else ""
     rows = (_rows(run, run.id + label, metrics) for run in snapshot.runs)
     return "\n".join(chain([header], *rows, [""]))
 
 
-def _heading(metric: str, metrics: list[str]) -> str:
+def heading(metric: str, metrics: list[str], keys: tuple[str, ...] = _KEYS) -> str:
     """A log may print a number called `time`, but a column's name must be its own."""
-    heading = metric
-    while heading in _KEYS or (heading != metric and heading in metrics):
-        heading = f"logged_{heading}"
-    return heading
+    name = metric
+    while name in keys or (name != metric and name in metrics):
+        name = f"logged_{name}"
+    return name
 
 
 def _text(text: str) -> str:
