@@ -1,19 +1,23 @@
 """The user's configuration file. Everything in it is optional."""
 
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from runwatch.findings.detector import detectors
 from runwatch.findings.hang import Hang
 from runwatch.locations import config_folder
 from runwatch.logs.datafile import Section
 from runwatch.model.findings import CAUSE_KINDS
+from runwatch.options import INTERVAL_S, THEMES
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    defaults: dict[str, Any] = field(default_factory=dict)  # for options, by their names
     thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
     switched_off: frozenset[str] = frozenset()
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    notify: tuple[str, ...] = ()
 
 
 def load_config() -> Config:
@@ -21,15 +25,32 @@ def load_config() -> Config:
     if not path.exists():
         return Config()
     file = Section.read(path)
-    file.allow("findings", "groups")
+    file.allow("defaults", "alerts", "findings", "groups")
     findings = file.section("findings")
     findings.allow(*sorted({*CAUSE_KINDS, "stall", *(k for d in detectors() for k in d.kinds())}))
     kinds = {kind: findings.section(kind) for kind in findings.content}
     return Config(
+        defaults=_defaults(file.section("defaults")),
         thresholds={kind: _thresholds(kind, table) for kind, table in kinds.items()},
         switched_off=frozenset(k for k, t in kinds.items() if t.get("enabled", bool) is False),
         groups=_groups(file.section("groups")),
+        notify=_urls(file.section("alerts")),
     )
+
+
+def _urls(table: Section) -> tuple[str, ...]:
+    table.allow("notify")
+    return table.texts("notify")
+
+
+def _defaults(table: Section) -> dict[str, Any]:
+    table.allow("interval", "theme", "ascii")
+    interval, (least, most) = table.get("interval", float), INTERVAL_S
+    if interval is not None and not least <= interval <= most:
+        table.fail("interval", f"must be from {least:g} to {most:g} seconds")
+    theme, ascii = table.choice("theme", THEMES), table.get("ascii", bool)
+    given = {"interval": interval, "theme": theme, "ascii": ascii}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _groups(table: Section) -> dict[str, tuple[str, ...]]:

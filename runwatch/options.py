@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from runwatch.model.findings import Severity
 
+INTERVAL_S = (0.05, 86400.0)  # the least and the most
+THEMES = ("dark", "light")
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
