@@ -8,8 +8,9 @@ from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
 from runwatch.findings.examiner import Examiner
 from runwatch.findings.policy import Policy
 from runwatch.logs.catalog import Catalog
+from runwatch.logs.decoding import Inflater
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import CaughtUp, Checkup, LogChunk, LogId, Reading
+from runwatch.model.readings import JOB_NOT_OVER, CaughtUp, Checkup, LogChunk, LogId, Reading
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.model.text import plain
 from runwatch.paging.scan import Notes
@@ -56,6 +57,12 @@ class Monitor:
         hosts = any(host.read_at is not None for host in cluster.hosts.values())
         logs = any(not log.stream.binary for log in cluster.logs.values())
         return hosts or logs or cluster.scheduled is not None
+
+    @property
+    def job_goes_on(self) -> bool:
+        """Whether the scheduler says that its job has yet to end."""
+        job = self._cluster.scheduled
+        return job is not None and job.state in JOB_NOT_OVER
 
     def fold(self, reading: Reading) -> None:
         if isinstance(reading, CaughtUp):
@@ -112,7 +119,7 @@ class Monitor:
             if log.stream.problem:
                 yield f"{id}: {log.stream.problem}"
             elif log.caught_up and log.stream.cut_short:
-                yield f"{id}: the gzip data ends early; what came before is kept"
+                yield f"{id}: {Inflater.CUT_SHORT}"
             elif log.stream.empty and id not in in_runs:
                 yield f"{id}: the file is empty; check that the job writes to it"
         for run in runs:

@@ -24,7 +24,7 @@ def run_once(options: Options) -> Exit:
     for message in _messages(snapshot):
         say(message)
     if options.stacks and not any(run.stacks for run in snapshot.runs):
-        say(f"no stacks were taken: {_why_no_stacks(snapshot)}")
+        say(f"no stacks were taken: {_why_no_stacks(snapshot, options)}")
     format = options.format or format_for(options.output)
     # A script still wants to know each host's state; a person has just been told.
     if watch.read_anything or format == "json":
@@ -42,7 +42,9 @@ def _messages(snapshot: Snapshot) -> Iterator[str]:
     yield from snapshot.problems
 
 
-def _why_no_stacks(snapshot: Snapshot) -> str:
+def _why_no_stacks(snapshot: Snapshot, options: Options) -> str:
+    if options.replay is not None:
+        return "the recording holds none, and none can be taken in a replay"
     ranks = (rank for run in snapshot.runs for rank in run.ranks)
     if any(rank.pid and rank.state in ("running", "stopped") for rank in ranks):
         return "the ranks' hosts sent none"

@@ -65,6 +65,10 @@ class Watch:
     def read_anything(self) -> bool:
         return self._monitor.read_anything
 
+    @property
+    def job_goes_on(self) -> bool:
+        return self._monitor.job_goes_on
+
     def start(self) -> None:
         if not self._started:
             self._started = True
@@ -180,21 +184,27 @@ class Watch:
         except queue.Empty:
             return None
         if reading is not None:
-            for listener in self._listeners:
-                listener(reading)
-            with self._lock:
-                self._monitor.fold(reading)
-                if isinstance(reading, StackReading):
-                    self._stacks_owed -= 1
-                    if self._stacks_owed <= 0:
-                        self._stacks_in.set()
-            if self._library and isinstance(reading, LogChunk) and self._monitor.is_text(reading):
-                self._library.add(reading)
+            self._fold(reading)
         return reading
 
-    def _snapshot(self) -> Snapshot:
+    def _fold(self, reading: Reading) -> None:
+        for listener in self._listeners:
+            listener(reading)
         with self._lock:
-            snapshot = self._monitor.snapshot(time.time())
+            self._monitor.fold(reading)
+            if isinstance(reading, StackReading):
+                self._stacks_owed -= 1
+                if self._stacks_owed <= 0:
+                    self._stacks_in.set()
+        if self._library and isinstance(reading, LogChunk) and self._monitor.is_text(reading):
+            self._library.add(reading)
+
+    def _snapshot(self) -> Snapshot:
+        return self._snapshot_at(time.time())
+
+    def _snapshot_at(self, now: float) -> Snapshot:
+        with self._lock:
+            snapshot = self._monitor.snapshot(now)
         for outlet in self._outlets:
             outlet.see(snapshot)
         return snapshot

@@ -12,6 +12,7 @@ from runwatch.monitor import Monitor, Refinement
 from runwatch.naming import named_targets
 from runwatch.only_run import OnlyRun
 from runwatch.options import Options
+from runwatch.recorded import check_recording_options, recorder_for, replay_for
 from runwatch.sources import sources_for
 from runwatch.user_catalog import load_catalog
 from runwatch.watch import Watch
@@ -19,12 +20,13 @@ from runwatch.watch import Watch
 
 def watch_for(options: Options, *listeners: Callable[[Reading], None], previews: bool) -> Watch:
     """With `previews`, the end of a large log is read first."""
+    check_recording_options(options)
     catalog, problems = load_catalog(options.patterns)
     config = load_config()
     policy = Policy(options.interval, options.hang_after, config.thresholds, config.switched_off)
     targets, skipped = named_targets(options, config.groups)
     problems = [*problems, *skipped]
-    sources = sources_for(options, targets, previews=previews)
+    sources = sources_for(options, targets, previews=previews) if options.replay is None else []
     refinements: list[Refinement] = []
     if options.run is not None:
         refinements.append(OnlyRun(options.run))
@@ -32,14 +34,21 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
         baseline = _baseline(options.compare, options)
         sources.append(baseline)
         refinements.append(baseline.beside)
-    monitor = Monitor(
-        catalog, len(sources), options.demo is not None, problems, policy, refinements
-    )
+    if options.replay is not None:
+        return replay_for(options.replay, options, sources, refinements, listeners)
     outlets: list[Outlet] = []
     if options.prometheus is not None:
         from runwatch.prometheus.exporter import Exporter
 
         outlets.append(Exporter(options.prometheus, options.interval))
+    if options.record is not None:  # last, so that another mistake leaves no file behind
+        recorder = recorder_for(options.record, options, policy, len(sources), problems)
+        listeners = (*listeners, recorder.hear)
+        refinements.insert(0, recorder.with_failure)
+        outlets.append(recorder)
+    monitor = Monitor(
+        catalog, len(sources), options.demo is not None, problems, policy, refinements
+    )
     return Watch(sources, monitor, listeners, outlets)
 
 

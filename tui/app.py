@@ -18,6 +18,7 @@ from textual.reactive import var
 from textual.worker import WorkerFailed
 
 from runwatch.model.feed import Feed
+from runwatch.model.playback import Playback
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.model.units import counted
@@ -31,6 +32,7 @@ from runwatch.tui.keys import meanings
 from runwatch.tui.overview.view import Overview
 from runwatch.tui.palette import Commands
 from runwatch.tui.places import PLACE_KEYS, PLACES
+from runwatch.tui.replay import REPLAY_KEYS
 from runwatch.tui.themes import DARK, LIGHT
 from runwatch.tui.view import View
 
@@ -50,6 +52,7 @@ class RunwatchApp(App[None]):
     CSS_PATH = "app.tcss"
     COMMANDS = {Commands}  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
+        *REPLAY_KEYS,
         *PLACE_KEYS,
         Binding("space", "pause", "pause", tooltip="Freeze the screen, or go on"),
         Binding("y", "copy", "copy", tooltip="Copy what is under the cursor"),
@@ -71,6 +74,8 @@ class RunwatchApp(App[None]):
         self._ascii_filters = [AsciiFilter(sys.stderr.encoding)] if ascii_only else []
         super().__init__(driver_class=TerminalDriver)
         self.feed = feed
+        self._playback = feed if isinstance(feed, Playback) else None
+        self._remark: str | None = None
         self._alarm = Alarm()
         self._newest: tuple[float, Snapshot | None] = (0.0, None)
         self.register_theme(DARK)
@@ -109,12 +114,17 @@ class RunwatchApp(App[None]):
 
     @work(thread=True)
     def follow_feed(self) -> None:
-        for snapshot in self.feed.snapshots():
+        for snapshot in self._playback.played() if self._playback else self.feed.snapshots():
             self.post_message(Arrived(snapshot))
 
     def on_arrived(self, message: Arrived) -> None:
         self._newest = monotonic(), message.snapshot
-        self._raise_alarm(message.snapshot)
+        if (position := message.snapshot.replay) is None:
+            self._raise_alarm(message.snapshot)
+        elif position.remark != self._remark:
+            self._remark = position.remark
+            if position.remark:
+                self.notify(position.remark)
         self._show_newest()
 
     def _show_newest(self) -> None:
@@ -129,9 +139,27 @@ class RunwatchApp(App[None]):
             headline = self._alarm.headline
             self._driver.show_title(headline and f"runwatch: {headline}")
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._playback is not None or not action.startswith("replay_")
+
     def action_pause(self) -> None:
-        self.paused = not self.paused
-        self._show_newest()
+        if self._playback:  # the screen stays live, to show where a seek leads
+            self._playback.toggle_pause()
+        else:
+            self.paused = not self.paused
+            self._show_newest()
+
+    def action_replay_seek(self, seconds: float) -> None:
+        if self._playback:
+            self._playback.seek(seconds)
+
+    def action_replay_speed(self, steps: int) -> None:
+        if self._playback:
+            self._playback.change_speed(steps)
+
+    def action_replay_failure(self) -> None:
+        if self._playback:
+            self._playback.seek_failure()
 
     def action_switch_theme(self) -> None:
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name

@@ -93,7 +93,8 @@ class Footer(Widget):
             return Need.ALWAYS
         if active.binding.key == "escape":
             return Need.WAY_BACK
-        if action == "next_run":  # offered only when there is another
+        if action in ("next_run", "replay_failure") or action.startswith("replay_seek"):
+            # These are offered only where they apply.
             return Need.LEADING
         if active.node is not self.app:
             return Need.LEADING if position < _LEADING else Need.OWN

@@ -80,7 +80,9 @@ class StacksView(View):
         self.query_one("#stacks", Lines).show(hanging(_in_full(stacks), width) if stacks else [])
 
     def _status(self, stacks: Stacks | None, snapshot: Snapshot) -> Iterator[Content]:
-        if self._paused and snapshot is self._outdated:
+        if snapshot.replay:
+            yield marked("info", "No stacks can be taken in a replay; only recorded ones show")
+        elif self._paused and snapshot is self._outdated:
             yield marked("info", "The screen is paused; space shows the new stacks")
         elif self._asking or snapshot is self._outdated:
             yield Content.styled("  Taking the ranks' stacks…", "$accent")
@@ -89,7 +91,8 @@ class StacksView(View):
         elif stacks is None:
             yield marked("info", "No stacks came in for this run; s asks again")
         if stacks:
-            yield muted(f"  Taken {age(snapshot.taken_at - stacks.taken_at)} ago; s takes new ones")
+            again = "" if snapshot.replay else "; s takes new ones"
+            yield muted(f"  Taken {age(snapshot.taken_at - stacks.taken_at)} ago{again}")
 
 
 def _in_full(stacks: Stacks) -> Iterator[Content]:

@@ -11,11 +11,13 @@ from textual.widget import Widget
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.model.units import age, counted
 from runwatch.tui.look import dotted, muted
+from runwatch.tui.replay import recorded_time, replay_label
 from runwatch.tui.view import View
 
 _STEP = muted(" / ")
 _LEAST_PLACE = 12  # cells, to which the age gives way
 _NARROW = 48
+_WIDE = 110
 
 
 class TitleBar(Widget):
@@ -29,6 +31,7 @@ class TitleBar(Widget):
         self._labels = Content()
         self._arrived_at = 0.0
         self._written_at: float | None = None  # on the monotonic clock
+        self._replayed: tuple[str, ...] = ()  # times on the recording's clock, the fullest first
 
     def on_mount(self) -> None:
         self.auto_refresh = 1  # the figures grow older even when the feed has no news
@@ -52,6 +55,7 @@ class TitleBar(Widget):
         self._written_at = None
         if run and run.written_at is not None:
             self._written_at = self._arrived_at - max(snapshot.taken_at - run.written_at, 0)
+        self._replayed = _replayed_times(snapshot, run)
         self.refresh()
 
     def _way_here(self, run: Run | None) -> Iterator[tuple[Content, View]]:
@@ -81,7 +85,9 @@ class TitleBar(Widget):
         return Content.assemble(("runwatch  " * named, "bold $accent"), paused, self._labels)
 
     def _right(self) -> Content:
-        if self._paused:  # steps go on unseen, so the age of the last one is not known
+        if self._replayed:
+            text = self._replayed[0 if self.size.width >= _WIDE else -1]
+        elif self._paused:  # steps go on unseen, so the age of the last one is not known
             text = f"  {age(monotonic() - self._arrived_at)} old; space goes on"
         elif self._written_at is not None:
             text = f"  last step {age(monotonic() - self._written_at)} ago"
@@ -101,7 +107,7 @@ class TitleBar(Widget):
 
 def _labels(snapshot: Snapshot, run: Run | None) -> Content:
     """What must survive the narrowest terminal."""
-    labels = []
+    labels = [replay_label(snapshot.replay)] if snapshot.replay else []
     if snapshot.simulated:
         labels.append(Content.styled(" simulated ", "bold reverse $accent"))
     if run and len(snapshot.runs) > 1:
@@ -110,6 +116,16 @@ def _labels(snapshot: Snapshot, run: Run | None) -> Content:
     if run and snapshot.loading:
         labels.append(Content.styled("loading…", "$accent"))
     return Content().join(label + "  " for label in labels)
+
+
+def _replayed_times(snapshot: Snapshot, run: Run | None) -> tuple[str, ...]:
+    if (position := snapshot.replay) is None:
+        return ()
+    when = f"  {recorded_time(position)}"
+    if run is None or run.written_at is None or position.seeking:
+        return (when,)
+    last_step = f"  last step {age(position.at - run.written_at)} ago"
+    return when + last_step, last_step
 
 
 def _about(run: Run) -> Content:

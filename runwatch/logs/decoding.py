@@ -19,6 +19,8 @@ _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\r\n]{0,512}(?:\x
 class Inflater:
     """Unpacks gzip, and passes anything else through."""
 
+    CUT_SHORT = "the gzip data ends early; what came before is kept"
+
     def __init__(self) -> None:
         self._start: bytes | None = b""  # held until there is enough to tell
         self._stream: zlib._Decompress | None = None

@@ -11,9 +11,10 @@ from typing import Literal
 from runwatch.model.comparison import Comparison
 from runwatch.model.devices import Device
 from runwatch.model.findings import Cause, Finding
+from runwatch.model.playback import Position
 from runwatch.model.readings import HostState, LogId
 from runwatch.model.stacks import Stacks
-from runwatch.model.steps import Series, StepTable
+from runwatch.model.steps import Series, StepRange, StepTable
 from runwatch.model.system import System
 
 RunState = Literal["starting", "running", "stalled", "failed", "finished", "unknown"]
@@ -85,6 +86,9 @@ class Run:
     latest: Mapping[str, float] = field(default_factory=dict)
     derived: frozenset[str] = frozenset()  # metrics that were worked out, not printed
     restarts: tuple[int, ...] = ()  # the first step of each later attempt
+    evaluations: tuple[int, ...] = ()  # the steps after which the log announced one
+    checkpoints: tuple[int, ...] = ()
+    chosen_steps: StepRange | None = None  # for the summary and the trend, by --steps
     trend: Trend | None = None
     ranks: tuple[Rank, ...] = ()
     findings: tuple[Finding, ...] = ()  # the most pressing first
@@ -105,3 +109,4 @@ class Snapshot:
     loading: bool = False  # some host or log has not yet been read to its end
     simulated: bool = False
     share_read: float | None = None  # of the bytes of the logs known so far, while they load
+    replay: Position | None = None  # only in the app
