@@ -23,6 +23,7 @@ from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.model.units import counted
 from runwatch.reports.export import export
+from runwatch.reports.formats import render
 from runwatch.tui.alarm import Alarm
 from runwatch.tui.ascii_filter import AsciiFilter, spelled_out
 from runwatch.tui.clipboard import copy_through_tmux
@@ -56,6 +57,7 @@ class RunwatchApp(App[None]):
         *PLACE_KEYS,
         Binding("space", "pause", "pause", tooltip="Freeze the screen, or go on"),
         Binding("y", "copy", "copy", tooltip="Copy what is under the cursor"),
+        Binding("Y", "copy_report", "report", tooltip="Copy the Markdown snapshot"),
         Binding("e", "export", "export", tooltip="Save a Markdown snapshot here"),
         Binding("t", "switch_theme", "theme", tooltip="Light or dark theme"),
         Binding("ctrl+p", "command_palette", "commands", tooltip="Find a command or a run"),
@@ -171,6 +173,9 @@ class RunwatchApp(App[None]):
             self.notify("Nothing to copy here; select text with the mouse first")
             return
         view.clear_selection()
+        self._copy(text)
+
+    def _copy(self, text: str) -> None:
         self.copy_to_clipboard(text)
         if not self.is_headless:
             self.run_worker(partial(copy_through_tmux, text), thread=True)
@@ -196,8 +201,18 @@ class RunwatchApp(App[None]):
     @work(thread=True)
     def write_markdown(self, snapshot: Snapshot) -> None:
         try:
-            path = export(snapshot, Path())
+            saved = export(snapshot, Path())
         except Problem as problem:
-            self.notify(str(problem), severity="error", timeout=15, markup=False)
+            self.notify(f"{problem}; Y copies it", severity="error", timeout=15, markup=False)
+            return
+        if saved.detour:
+            words = f"Wrote {saved.path} ({saved.detour})"
+            self.notify(words, severity="warning", timeout=30, markup=False)
         else:
-            self.notify(f"Wrote {path.absolute()}", timeout=8, markup=False)
+            self.notify(f"Wrote {saved.path}", timeout=8, markup=False)
+
+    async def action_copy_report(self) -> None:
+        if self.snapshot is None:
+            self.notify("Nothing has been read yet")
+        else:
+            self._copy(await asyncio.to_thread(render, self.snapshot, "markdown"))

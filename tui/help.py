@@ -21,6 +21,7 @@ class Help(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,question_mark", "close"),
         Binding("e", "app.export"),
+        Binding("Y", "app.copy_report"),
         Binding("t", "app.switch_theme"),
         Binding("q", "app.quit"),
     ]

@@ -22,6 +22,7 @@ def _npu_smi(hardware: Hardware, arguments: tuple[str, ...], chips: Sequence[Gau
     if "health" in arguments:
         return _ECC_ALARM
     lines = [
+        f"| {'npu-smi 24.1.0':<33}{'Version: 24.1.0':<64}|",
         _RULE,
         _row("NPU   Name", "Health", "Power(W)    Temp(C)           Hugepages-Usage(page)"),
         _row("Chip", "Bus-Id", "AICore(%)   Memory-Usage(MB)  HBM-Usage(MB)"),
@@ -64,6 +65,7 @@ def _gpu_fields(hardware: Hardware, index: int, gpu: Gauges) -> dict[str, str]:
         "index": str(index),
         "uuid": _uuid(index),
         "name": hardware.name,
+        "driver_version": "550.90.07",
         "pci.bus_id": f"00000000:{_bus(index)}",
         "memory.used": f"{hardware.idle_mib + gpu.process_mib} MiB",
         "memory.total": f"{hardware.total_mib} MiB",

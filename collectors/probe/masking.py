@@ -8,6 +8,11 @@ MASK = "***"
 _MAX_LENGTH = 8000
 _OPTION = re.compile(r"--[A-Za-z][\w.-]{0,63}|-[A-Za-z]")
 _NUMBER = re.compile(r"-?[0-9]{1,12}(\.[0-9]{0,12})?([eE][-+]?[0-9]{1,2})?")
+_HARMLESS_WORDS = frozenset(
+    ("true", "false", "bf16", "fp16", "fp32", "fp8", "bfloat16", "float16", "float32")
+    + ("bf16-mixed", "16-mixed", "hybrid", "e4m3", "cosine", "linear", "constant")
+)
+_OVERRIDE = re.compile(r"\+{0,2}[a-z_]{1,32}(\.[a-z_]{1,40}){1,5}")  # as Hydra takes them
 _SECRET_NAME = re.compile(
     r"token(?!s|iz)|secret|pass|pwd|key|auth|cred|cookie|session|sign|private|salt"
     r"|(\b|_)(pin|otp|pw|ak|sk|code|p|k)(\b|_)",
@@ -18,7 +23,7 @@ _PYTHON_FLAGS = re.compile(r"-[bBdEiIOqsSuvm]+")
 
 
 def masked(argv: List[str], is_python: bool) -> str:
-    """The program, its script, the names of its options and their plainly numeric values."""
+    """The program, its script, the names of its options and values that are numbers or set words."""
     if not argv:
         return ""
     # A process that renames itself has its whole title in the first word.
@@ -42,6 +47,8 @@ def _options(arguments: List[str]) -> List[str]:
         if _OPTION.fullmatch(name):
             words.append(name + equals + _value(name, value) if equals else name)
             option = "" if equals else name
+        elif not option and _OVERRIDE.fullmatch(name) and _value(name, value) != MASK:
+            words.append(argument)
         else:
             words.append(_value(option, argument))
             option = ""
@@ -49,5 +56,5 @@ def _options(arguments: List[str]) -> List[str]:
 
 
 def _value(option: str, value: str) -> str:
-    is_plain = option and _NUMBER.fullmatch(value) and not _SECRET_NAME.search(option)
-    return value if is_plain else MASK
+    is_plain = _NUMBER.fullmatch(value) or value.lower() in _HARMLESS_WORDS
+    return value if option and is_plain and not _SECRET_NAME.search(option) else MASK

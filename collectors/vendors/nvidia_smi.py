@@ -30,6 +30,7 @@ _FIELDS = (
     _CLOCK,
     _THROTTLE_REASONS,
     _ECC,
+    "driver_version",
 )
 _PROCESS_QUERY = ("--query-compute-apps=gpu_uuid,pid,used_gpu_memory", "--format=csv")
 # The other bits, the power cap among them, are normal in training.
@@ -119,6 +120,7 @@ def _gpu(index: int, record: Record) -> Device:
         clock_mhz=figure(record.get(_CLOCK, "")),
         throttling=_throttling(record),
         uncorrected_ecc_errors=whole(record.get(_ECC, "")),
+        driver=_text(record.get("driver_version", "")),
     )
 
 

@@ -12,6 +12,7 @@ from runwatch.findings.stacks import group_stacks
 from runwatch.findings.state import state_of, vanished
 from runwatch.findings.trend import trend_of
 from runwatch.model.findings import SEVERITIES, Cause, Finding
+from runwatch.model.setup import SETTINGS, VERSIONS
 from runwatch.model.snapshot import Rank, Run, RunState
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunFacts
@@ -41,6 +42,7 @@ class Examiner:
             findings = list(map(_without_line_numbers, findings))
         latest = latest_values(timeline.current)
         timed = {"step_time_s": run.pace_s} if run.pace_s and "step_time_s" not in latest else {}
+        setup = run.setup
         return Run(
             id=run.id,
             state=state,
@@ -55,12 +57,16 @@ class Examiner:
             latest=latest | timed,
             derived=timeline.derived.union(timed),
             restarts=timeline.restarts,
+            evaluations=run.steps_before("evaluation"),
+            checkpoints=run.steps_before("checkpoint"),
             trend=trend_of(timeline.current, findings, run.has_policy_loss),
             ranks=_with_blame(run.ranks, cause if state == "failed" else None),
             findings=tuple(findings),
             cause=cause,
             stacks=stacks,
             notes=(*scheduler_notes(run, cause), *_notes(run, state)),
+            settings={name: setup[name] for name in SETTINGS if name in setup},
+            versions={name: setup[name] for name in VERSIONS if name in setup},
         )
 
     def _detect(self, now: float) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from runwatch.logs.format import Format, Rule
 from runwatch.logs.format_file import read_format
 from runwatch.logs.reader import Reader
+from runwatch.logs.setup import Source, sources
 from runwatch.logs.signatures import ROLES, ErrorRule, read_signatures
 from runwatch.logs.tracebacks import NEEDLES
 
@@ -24,6 +25,7 @@ class Candidates:
 
     rules: tuple[tuple[Format, Rule], ...]
     errors: tuple[ErrorRule, ...]
+    setup: tuple[Source, ...] = ()
 
 
 class Catalog:
@@ -31,10 +33,11 @@ class Catalog:
         self.formats = sorted(formats, key=lambda format: format.fallback)
         self.errors = errors
         self._rules = [(format, rule) for format in self.formats for rule in format.rules]
-        owners: defaultdict[str, set[Rule | ErrorRule]] = defaultdict(set)
+        owners: defaultdict[str, set[Rule | ErrorRule | Source]] = defaultdict(set)
         owners.update({needle: set() for needle in NEEDLES})
-        sought: list[Rule | ErrorRule] = [*(rule for _, rule in self._rules), *errors]
-        for rule in sought:
+        self._setup = list(sources())
+        sought: list[Rule | ErrorRule | Source] = [rule for _, rule in self._rules]
+        for rule in (*sought, *errors, *self._setup):
             for needle in rule.needles:
                 owners[needle].add(rule)
         self._owners = list(owners.values())
@@ -56,6 +59,7 @@ class Catalog:
         return Candidates(
             tuple(pair for pair in self._rules if pair[1] in owners or not pair[1].needles),
             tuple(error for error in self.errors if error in owners),
+            tuple(source for source in self._setup if source in owners),
         )
 
 

@@ -15,6 +15,7 @@ from runwatch.logs.interpreter import Interpreter
 from runwatch.logs.prefixes import split_speakers
 from runwatch.logs.rows import interleaved, rows_by_speaker
 from runwatch.logs.seams import split_at_seam
+from runwatch.logs.setup import Found
 from runwatch.logs.shape import Shape, Sieved
 from runwatch.model.records import Parsed, Record, Rows, Step
 
@@ -27,6 +28,7 @@ _LINE_END = re.compile(rb"[\r\n]")
 
 class TextParser:
     def __init__(self, catalog: Catalog) -> None:
+        self.setup: Found = {}  # the settings and versions stated so far
         self._catalog = catalog
         self._interpreter = Interpreter()
         self._unwrapper = Unwrapper(MAX_LINE_BYTES)
@@ -123,6 +125,9 @@ class TextParser:
             records = interpreter.read(last, candidates, torn=too_long, unfinished=unfinished)
             if not unfinished and any(isinstance(r, Step) and "loss" in r.values for r in records):
                 self._last_step_text = last.text
+            if candidates.setup and not (unfinished or too_long):
+                for source in candidates.setup:
+                    source.read(last.text, self.setup)
             yield from records
 
     def _lines_worth_reading(

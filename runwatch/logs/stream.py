@@ -14,6 +14,7 @@ from runwatch.logs.parser import TextParser
 from runwatch.logs.timestamps import find_stamp
 from runwatch.model.problem import Problem
 from runwatch.model.records import Parsed
+from runwatch.model.setup import Setup
 
 _HEAD_BYTES = 4096
 _TAIL_BYTES = 16384
@@ -42,6 +43,10 @@ class LogStream:
     @property
     def formats(self) -> Sequence[Format]:
         return [self.reader.format] if self.reader else self._parser.formats
+
+    @property
+    def setup(self) -> Setup:
+        return self._parser.setup
 
     @property
     def is_metric_file(self) -> bool:

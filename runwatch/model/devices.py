@@ -43,3 +43,4 @@ class Device:
     clock_mhz: float | None = None
     throttling: str | None = None  # why its clock is held down, if that does harm
     uncorrected_ecc_errors: int | None = None  # since the driver was loaded
+    driver: str | None = None  # its version

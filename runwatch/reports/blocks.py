@@ -57,7 +57,14 @@ class Table:
         ]
 
 
-Block = Heading | Lead | Lines | Case | Table
+@dataclass(frozen=True, slots=True)
+class Drawing:
+    """Lines that need equal cells."""
+
+    lines: Sequence[str]
+
+
+Block = Heading | Lead | Lines | Case | Table | Drawing
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[list[str]]:

@@ -15,7 +15,8 @@ from runwatch.model.snapshot import Host, Rank, Run, Snapshot
 from runwatch.model.stacks import Stacks
 from runwatch.model.units import is_count
 from runwatch.reports.convergence import convergence
-from runwatch.reports.summary import summarise
+from runwatch.reports.summary import performance
+from runwatch.reports.wall_time import wall_time
 from runwatch.reports.wording import verdict
 
 SCHEMA = 1
@@ -31,7 +32,7 @@ def render(snapshot: Snapshot) -> str:
         "loading": snapshot.loading,
         "hosts": [_host(host, now) for host in snapshot.hosts],
         "runs": [_run(run, now) for run in snapshot.runs],
-        "findings": [_finding(finding) for finding in snapshot.findings],
+        "findings": [finding_json(finding) for finding in snapshot.findings],
         "problems": snapshot.problems,
         "notes": snapshot.notes,
     }
@@ -73,6 +74,7 @@ def _device(device: Device) -> Json:
         "index": device.index,
         "vendor": device.vendor,
         "name": device.name,
+        "driver": device.driver,
         "mem_used_bytes": device.mem_used_bytes,
         "mem_total_bytes": device.mem_total_bytes,
         "util_percent": _whole(device.util_percent),
@@ -89,12 +91,15 @@ def _device(device: Device) -> Json:
 
 def _run(run: Run, now: float) -> Json:
     severity, words = verdict(run)
+    figures, spent = performance(run), wall_time(run, now)
     return {
         "id": run.id,
         "state": run.state,
         "verdict": {"severity": severity, "text": words},
         "world_size": run.world_size,
         "formats": run.formats,
+        "settings": dict(run.settings),
+        "versions": dict(run.versions),
         "logs": [_log(log) for log in run.logs],
         "step": run.step,
         "total_steps": run.total_steps,
@@ -106,11 +111,18 @@ def _run(run: Run, now: float) -> Json:
         "derived": sorted(run.derived),
         "summary": {
             metric: {key: _value(metric, value) for key, value in asdict(summary).items()}
-            for metric, summary in summarise(run.table).items()
+            for metric, summary in figures.metrics.items()
         },
+        "summary_steps": {
+            "first": figures.first_step,
+            "last": figures.last_step,
+            "warm_up_records": figures.warm_up_records,
+        },
+        "overall_samples_per_s": figures.samples_per_s,
+        "wall_time": asdict(spent) if spent else None,
         "trend": {**asdict(run.trend), "text": convergence(run)} if run.trend else None,
         "ranks": [_rank(rank, now) for rank in run.ranks],
-        "findings": [_finding(finding) for finding in run.findings],
+        "findings": [finding_json(finding) for finding in run.findings],
         "cause": asdict(run.cause) if run.cause else None,
         "comparison": _comparison(run.comparison) if run.comparison else None,
         "stacks": _stacks(run.stacks, now) if run.stacks else None,
@@ -133,7 +145,7 @@ def _rank(rank: Rank, now: float) -> Json:
     }
 
 
-def _finding(finding: Finding) -> Json:
+def finding_json(finding: Finding) -> Json:
     return {
         "kind": finding.kind,
         "severity": finding.severity,
@@ -144,7 +156,7 @@ def _finding(finding: Finding) -> Json:
         "summary": finding.summary,
         "advice": finding.advice,
         "evidence": [{**_log(e.log), "line": e.line, "text": e.text} for e in finding.evidence],
-        "symptoms": [_finding(symptom) for symptom in finding.symptoms],
+        "symptoms": [finding_json(symptom) for symptom in finding.symptoms],
     }
 
 

@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 
 from runwatch.model.snapshot import Snapshot
-from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, Table, aligned
+from runwatch.reports.blocks import Block, Case, Drawing, Heading, Lead, Lines, Table, aligned
+from runwatch.reports.fitting import fitted
 from runwatch.reports.outline import outline
+
+LIMIT = 65_536  # of a comment on GitHub
 
 # A phrase that is already quoted as code, or else one word.
 _PIECE = re.compile(r"(?P<code>`[^`]+`)[.,;:)]?(?!\S)|\S+")
@@ -18,7 +21,14 @@ _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
 
 
 def render(snapshot: Snapshot) -> str:
-    return "\n\n".join(map(_block, outline(snapshot))) + "\n"
+    blocks = fitted(outline(snapshot, for_a_stranger=True), _size, LIMIT)
+    return "\n\n".join(map(_block, blocks)) + "\n"
+
+
+def _size(block: Block) -> int:
+    """As a browser sends it: in UTF-16, with two characters for the end of a line."""
+    text = f"{_block(block)}\n\n"
+    return len(text.encode("utf-16-le", "replace")) // 2 + text.count("\n")
 
 
 def _block(block: Block) -> str:
@@ -37,6 +47,8 @@ def _block(block: Block) -> str:
                 _bullets([f"Symptom: {line}" for line in symptoms]),
                 advice and f"**Advice:** {_inline(advice)}",
             )
+        case Drawing(lines):
+            return _fenced(lines)
         case Table():
             return _table(block)
 

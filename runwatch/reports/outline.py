@@ -12,8 +12,11 @@ from runwatch.reports import tables
 from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, at_most, left_out, shortened
 from runwatch.reports.comparison import comparison_facts
 from runwatch.reports.convergence import convergence
+from runwatch.reports.curves import curves
 from runwatch.reports.holders import other_holders
 from runwatch.reports.hosts import host_table
+from runwatch.reports.performance import performance_blocks
+from runwatch.reports.setup import setup
 from runwatch.reports.stacks import stack_blocks
 from runwatch.reports.wording import finding_title, host_status, named_ranks, progress, verdict
 
@@ -25,12 +28,13 @@ _MOST_LINES = 20
 _LONGEST_LINE = 400
 
 
-def outline(snapshot: Snapshot) -> Iterator[Block]:
+def outline(snapshot: Snapshot, for_a_stranger: bool = False) -> Iterator[Block]:
+    """Who has not seen the run also needs its curves and its setup."""
     yield Heading(1, _title(snapshot))
     if snapshot.loading:
         yield Lead("info", "Incomplete: some hosts or logs had not been read to the end")
     for run in snapshot.runs:
-        yield from _run(run, snapshot)
+        yield from _run(run, snapshot, for_a_stranger)
     if not snapshot.runs:
         yield Lead("info", "No run found yet" if snapshot.loading else "No run found")
     if snapshot.notes:
@@ -46,10 +50,11 @@ def _title(snapshot: Snapshot) -> str:
     return f"runwatch snapshot{label}, {taken:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
+def _run(run: Run, snapshot: Snapshot, for_a_stranger: bool) -> Iterator[Block]:
     yield Heading(2, f"Run {run.id}")
     yield Lead(*verdict(run), [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)])
-    yield from tables.metrics(run)
+    if not for_a_stranger:
+        yield from tables.metrics(run)
     if run.comparison:
         yield Heading(3, f"Against {run.comparison.baseline}")
         yield Lines(list(comparison_facts(run.comparison)))
@@ -58,6 +63,13 @@ def _run(run: Run, snapshot: Snapshot) -> Iterator[Block]:
         yield from _findings(run.findings)
     if run.stacks:
         yield from stack_blocks(run.stacks, snapshot.taken_at)
+    if for_a_stranger:
+        yield from curves(run)
+        yield from setup(run, snapshot)
+        if run.latest:
+            yield Heading(3, "Figures")
+            yield from tables.metrics(run)
+    yield from performance_blocks(run, snapshot.taken_at)
     yield from tables.ranks(run, snapshot)
     if run.logs:
         yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")

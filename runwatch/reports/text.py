@@ -3,7 +3,7 @@
 import textwrap
 
 from runwatch.model.snapshot import Snapshot
-from runwatch.reports.blocks import Block, Case, Heading, Lead, Lines, Table, aligned
+from runwatch.reports.blocks import Block, Case, Drawing, Heading, Lead, Lines, Table, aligned
 from runwatch.reports.outline import outline
 from runwatch.reports.wording import MARKS
 
@@ -27,7 +27,7 @@ def _lines(block: Block) -> list[str]:
             return [f"== {text} ==" if level == 2 else text]
         case Lead(severity, text, details):
             return [f"{MARKS[severity]} {text}", *(f"  {line}" for line in details)]
-        case Lines(lines):
+        case Lines(lines) | Drawing(lines):
             return [f"  {line}" for line in lines]
         case Case():
             return _case(block)

@@ -6,8 +6,10 @@ import numpy as np
 
 from runwatch.logs.format import Format
 from runwatch.logs.prefixes import split_speakers
+from runwatch.logs.setup import from_command
 from runwatch.model.feed import Excerpt
 from runwatch.model.readings import JobReading
+from runwatch.model.setup import Setup
 from runwatch.model.snapshot import Rank
 from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
@@ -48,6 +50,18 @@ class RunFacts:
 
     def setting(self, name: str) -> float | None:
         return next((log.settings[name] for log in self.logs if name in log.settings), None)
+
+    def steps_before(self, mark: str) -> tuple[int, ...]:
+        return tuple(sorted({step for log in self.logs for step in log.marked_steps.get(mark, ())}))
+
+    @property
+    def setup(self) -> Setup:
+        """A log's word counts over the command line's, and a newer log's over an older one's."""
+        stated = dict(from_command(next(filter(None, (r.command for r in self.ranks)), "")))
+        telling = [log for log in self.logs if log.stream.setup]
+        for log in sorted(telling, key=lambda log: log.modified_at):
+            stated.update(log.stream.setup)
+        return stated
 
     @property
     def formats(self) -> list[Format]:

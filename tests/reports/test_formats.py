@@ -134,12 +134,25 @@ def test_rendering_loads_neither_pandas_nor_textual():
 
 def test_export_never_overwrites(tmp_path):
     healthy, troubled = snapshots.healthy(), snapshots.troubled()
-    first, second = export(healthy, tmp_path), export(troubled, tmp_path)
+    first, second = export(healthy, tmp_path).path, export(troubled, tmp_path).path
     assert first.match("runwatch-*.md")
     assert first.read_text(encoding="utf-8") == render(healthy, "markdown")
     assert second.read_text(encoding="utf-8") == render(troubled, "markdown")
 
 
-def test_export_names_the_folder_that_cannot_be_written(tmp_path):
-    with pytest.raises(Problem, match=r"cannot write to .*gone: No such file.*-o FILE"):
+@pytest.mark.parametrize("spare", ["home", "tmp"])
+def test_export_falls_back_to_a_private_file_elsewhere(tmp_path, monkeypatch, spare):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    (tmp_path / spare).mkdir()
+    saved = export(snapshots.healthy(), tmp_path / "gone")
+    assert saved.path.parent == tmp_path / spare
+    assert saved.path.stat().st_mode & 0o077 == 0
+    assert "gone: No such file" in saved.detour
+
+
+def test_export_names_the_folder_that_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "gone"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(Problem, match=r"cannot write to .*gone: No such file.*nor to"):
         export(snapshots.healthy(), tmp_path / "gone")

@@ -223,6 +223,7 @@ def _gpu_record(index, chip):
         "index": index,
         "uuid": f"GPU-5a7e{index:04x}-11d2-4c3b-9e01-7f30c2a4b6d8",
         "name": "NVIDIA H100 80GB HBM3",
+        "driver_version": "550.54.15",
         "pci.bus_id": f"00000000:{0x21 + index:02X}:00.0",
         **readings,
     }

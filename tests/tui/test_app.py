@@ -32,12 +32,25 @@ async def test_e_writes_markdown_and_escape_only_goes_back(watching, keys, tmp_p
         assert terminal.app.return_code is None
 
 
-async def test_a_folder_that_cannot_be_written_costs_one_message(watching, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    async with watching(healthy()) as terminal:
-        tmp_path.rmdir()
+async def test_a_folder_that_cannot_be_written_loses_nothing(watching, tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    async with watching(healthy(), (200, 50)) as terminal:
+        (tmp_path / "gone").rmdir()
         await terminal.press("e")
-        await terminal.sees("cannot write")
+        await terminal.sees("cannot")
+        (report,) = tmp_path.glob("runwatch-*.md")
+        assert "node01" in report.read_text()
+
+
+@pytest.mark.parametrize("keys", [(), ("f",), ("question_mark",)])
+async def test_capital_y_copies_the_whole_report(watching, keys):
+    async with watching(healthy()) as terminal:
+        await terminal.press(*keys, "Y")
+        await terminal.sees("to the clipboard")
+        assert terminal.app.clipboard.startswith("# runwatch snapshot")
+        assert "### Curves" in terminal.app.clipboard
 
 
 async def test_help_lists_the_keys_of_the_view_underneath(watching):

@@ -1,0 +1,35 @@
+"""The curves of a run that a report draws."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from runwatch.model.snapshot import Run
+from runwatch.model.steps import Series
+from runwatch.model.units import metric_value
+from runwatch.reports.blocks import Block, Drawing, Heading
+from runwatch.reports.chart import chart
+
+# Each metric's title and height. Every second row has a label, so the heights are odd.
+_CURVES = {
+    "loss": ("loss", 11),
+    "reward": ("reward", 11),
+    "grad_norm": ("gradient norm", 5),
+    "step_time_s": ("step time", 7),
+}
+
+
+def curves(run: Run) -> Iterator[Block]:
+    alarms = (finding for finding in run.findings if finding.at_least("warning"))
+    marks = dict.fromkeys(run.restarts, "R") | {f.step: "!" for f in alarms if f.step is not None}
+    marks = {step: mark for step, mark in marks.items() if step <= (run.step or 0) + 1}
+    drawings = []
+    for metric, (title, height) in _CURVES.items():
+        whole = run.table.series(metric)
+        reached = whole.x <= (run.step or 0)  # later steps are those of an earlier attempt
+        series = Series(whole.x[reached], whole.y[reached])
+        baseline = run.comparison.table.series(metric) if run.comparison else Series()
+        if lines := chart(title, series, baseline, marks, partial(metric_value, metric), height):
+            drawings.append(Drawing(lines))
+    if drawings:
+        yield Heading(3, "Curves")
+        yield from drawings
