@@ -15,6 +15,10 @@ from runwatch.options import Options
 
 def _run(**given: Any) -> Exit:
     options = Options(**given)
+    if options.redact:
+        from runwatch.redaction.redactor import the_redactor
+
+        the_redactor()  # from here on, messages are redacted too
     if options.demo == "list":
         return _list_demos()
     options = _with_configured_defaults(options)

@@ -9,6 +9,8 @@ from enum import IntEnum
 
 from runwatch.model.text import plain
 
+_censors: list[Callable[[str], str]] = []
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -23,22 +25,33 @@ class Exit(IntEnum):
 
 @contextmanager
 def interrupt_deferred() -> Iterator[Callable[[], bool]]:
-    """Yield a test for Ctrl-C, and raise it only afterwards.
+    """Yield a test for Ctrl-C, SIGTERM and SIGHUP, and raise it only afterwards.
 
     Raised at any moment, it could land inside a lock or a library that swallows it.
     """
     received: list[int] = []
-    earlier = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    earlier = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield lambda: bool(received)
     finally:
-        signal.signal(signal.SIGINT, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
     if received:
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+
+
+def censor_messages(censor: Callable[[str], str]) -> None:
+    _censors.append(censor)
 
 
 def say(message: str) -> None:
-    print(f"runwatch: {plain(message)}", file=sys.stderr)
+    message = plain(message)
+    for censor in _censors:
+        message = censor(message)
+    print(f"runwatch: {message}", file=sys.stderr)
 
 
 def write(text: str) -> None:

@@ -5,23 +5,30 @@ from contextlib import closing
 from pathlib import Path
 
 from runwatch.console import Exit, interrupt_deferred, say, write
-from runwatch.model.findings import Severity
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
 from runwatch.options import Options
 from runwatch.reports.ascii import to_ascii
 from runwatch.reports.formats import format_for, render
+from runwatch.reports.performance import no_steps_in_range
 from runwatch.reports.wording import NO_RANK_FOR_STACKS
+from runwatch.vigil import Vigil
 from runwatch.wiring import watch_for
 
 
 def run_once(options: Options) -> Exit:
-    if options.output:
-        _check_output(Path(options.output), options)
+    check_output(options)
     watch = watch_for(options, previews=False)
+    if (options.notify or options.on_finding) and not options.keeps_watching:
+        flag = "--notify" if options.notify else "--on-finding"
+        say(f"{flag} tells of changes, and one snapshot has none; add --headless")
+    vigil = Vigil(watch, options)
     with interrupt_deferred() as interrupted, closing(watch):
-        snapshot = watch.settle(options.duration or 0, interrupted, options.stacks)
-    for message in _messages(snapshot):
+        if options.until_done:
+            vigil.sit_out(interrupted)
+        duration_s = 0 if options.until_done else options.duration or 0
+        snapshot = watch.settle(duration_s, interrupted, options.stacks)
+    for message in messages(snapshot):
         say(message)
     if options.stacks and not any(run.stacks for run in snapshot.runs):
         say(f"no stacks were taken: {_why_no_stacks(snapshot, options)}")
@@ -30,16 +37,15 @@ def run_once(options: Options) -> Exit:
     if watch.read_anything or format == "json":
         report = render(snapshot, format)
         _deliver(to_ascii(report) if options.ascii and format == "text" else report, options.output)
-    if not watch.read_anything:
-        return Exit.NOTHING_READ
-    if options.run is not None and not snapshot.runs:
-        return Exit.USAGE
-    return Exit.FINDING if options.fail_on and _has(snapshot, options.fail_on) else Exit.DONE
+    return vigil.status(snapshot)
 
 
-def _messages(snapshot: Snapshot) -> Iterator[str]:
+def messages(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"{host.name}: {host.error}" for host in snapshot.hosts if host.error)
     yield from snapshot.problems
+    for run in snapshot.runs:
+        if run.chosen_steps and not len(run.table.within(run.chosen_steps)):
+            yield f"{run.id}: {no_steps_in_range(run)}"
 
 
 def _why_no_stacks(snapshot: Snapshot, options: Options) -> str:
@@ -51,12 +57,10 @@ def _why_no_stacks(snapshot: Snapshot, options: Options) -> str:
     return NO_RANK_FOR_STACKS
 
 
-def _has(snapshot: Snapshot, severity: Severity) -> bool:
-    findings = [*snapshot.findings, *(f for run in snapshot.runs for f in run.findings)]
-    return any(finding.at_least(severity) for finding in findings)
-
-
-def _check_output(path: Path, options: Options) -> None:
+def check_output(options: Options) -> None:
+    if not options.output:
+        return
+    path = Path(options.output)
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise Problem(f"cannot write {path}; give -o a file in a folder that exists")
     if path.exists() and any(Path(t).exists() and path.samefile(t) for t in options.targets):

@@ -1,10 +1,14 @@
 """Put together the Watch that the options ask for."""
 
 import os
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+from functools import partial
 
 from runwatch.baseline import Baseline
 from runwatch.config import load_config
+from runwatch.console import say
 from runwatch.findings.policy import Policy
 from runwatch.model.outlet import Outlet
 from runwatch.model.readings import Reading
@@ -13,9 +17,14 @@ from runwatch.naming import named_targets
 from runwatch.only_run import OnlyRun
 from runwatch.options import Options
 from runwatch.recorded import check_recording_options, recorder_for, replay_for
+from runwatch.redaction.redactor import the_redactor
 from runwatch.sources import sources_for
+from runwatch.step_range import narrowed, parse_steps
 from runwatch.user_catalog import load_catalog
 from runwatch.watch import Watch
+
+if TYPE_CHECKING:
+    from runwatch.alerts.outlet import Alerts
 
 
 def watch_for(options: Options, *listeners: Callable[[Reading], None], previews: bool) -> Watch:
@@ -26,17 +35,29 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     policy = Policy(options.interval, options.hang_after, config.thresholds, config.switched_off)
     targets, skipped = named_targets(options, config.groups)
     problems = [*problems, *skipped]
+    alerts = _alerts(options, config.notify, on_screen=previews)
+    redactor = the_redactor() if options.redact else None
+    if redactor:
+        redactor.know(*(host.name for host in targets.hosts), socket.gethostname())
     sources = sources_for(options, targets, previews=previews) if options.replay is None else []
     refinements: list[Refinement] = []
     if options.run is not None:
-        refinements.append(OnlyRun(options.run))
+        refinements.append(OnlyRun(options.run, redactor.text if redactor else str))
     if options.compare is not None:
         baseline = _baseline(options.compare, options)
         sources.append(baseline)
         refinements.append(baseline.beside)
-    if options.replay is not None:
-        return replay_for(options.replay, options, sources, refinements, listeners)
+    if options.steps is not None:
+        refinements.append(partial(narrowed, parse_steps(options.steps)))
+    if redactor:
+        refinements.append(redactor)
+        listeners = (*listeners, redactor.hear)
     outlets: list[Outlet] = []
+    if alerts:
+        refinements.insert(0, alerts.with_problems)
+        outlets.append(alerts)
+    if options.replay is not None:
+        return replay_for(options.replay, options, sources, refinements, listeners, outlets)
     if options.prometheus is not None:
         from runwatch.prometheus.exporter import Exporter
 
@@ -52,6 +73,15 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     return Watch(sources, monitor, listeners, outlets)
 
 
+def _alerts(options: Options, configured: Sequence[str], on_screen: bool) -> "Alerts | None":
+    configured = configured if on_screen or options.keeps_watching else ()
+    if not (configured or options.notify) and options.on_finding is None:
+        return None
+    from runwatch.alerts.outlet import alerts_for
+
+    return alerts_for(options, configured, complain=None if on_screen else say)
+
+
 def _baseline(target: str, options: Options) -> Baseline:
     is_file = os.path.lexists(target)
     its_own = Options(
@@ -61,5 +91,6 @@ def _baseline(target: str, options: Options) -> Baseline:
         via=None if is_file else options.via,
         patterns=options.patterns,
         interval=options.interval,
+        redact=options.redact,
     )
     return Baseline(target, watch_for(its_own, previews=False))

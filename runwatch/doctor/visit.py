@@ -12,6 +12,7 @@ from runwatch.doctor.notebook import Notebook
 from runwatch.model.readings import LogChunk, LogId, Reading
 from runwatch.monitor import NO_STEPS
 from runwatch.options import Options
+from runwatch.redaction.redactor import the_redactor
 from runwatch.user_catalog import load_catalog
 from runwatch.wiring import watch_for
 
@@ -36,6 +37,8 @@ def run_doctor(options: Options) -> Exit:
         snapshot = watch.settle(0, interrupted)
         if not notebook.is_complete:
             snapshot = watch.settle(_CHECKUP_S, lambda: interrupted() or notebook.is_complete)
+    if options.redact:  # The notes are kept under the real names.
+        snapshot = the_redactor().original(snapshot)
     notebook.drop_bystanders(snapshot.runs)
     of_hosts = {
         host.name: check_host(host, notebook.hosts[host.name], notebook.logs_read)
@@ -50,5 +53,6 @@ def run_doctor(options: Options) -> Exit:
     # A run's own section says that it has no steps.
     if problems := [each for each in snapshot.problems if not each.endswith(NO_STEPS)]:
         sections.append(section("Files", (Check("FAIL", "file", each) for each in problems)))
-    write("\n".join(sections))
+    report = "\n".join(sections)
+    write(the_redactor().text(report) if options.redact else report)
     return Exit.DONE if watch.read_anything else Exit.NOTHING_READ

@@ -63,6 +63,17 @@ class Column:
         return cls(np.zeros(length), np.zeros(length, np.bool_))
 
 
+@dataclass(frozen=True, slots=True)
+class StepRange:
+    """Both ends are in it. None leaves an end open."""
+
+    first: int | None = None
+    last: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join("" if end is None else str(end) for end in (self.first, self.last))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class StepTable:
     """One row a step, in rising order."""
@@ -95,6 +106,11 @@ class StepTable:
             for name, column in self.columns.items()
         }
         return StepTable(self.steps[which], self.times[which], columns)
+
+    def within(self, steps: StepRange) -> "StepTable":
+        start = None if steps.first is None else self.steps.searchsorted(steps.first)
+        stop = None if steps.last is None else self.steps.searchsorted(steps.last, "right")
+        return self.rows(slice(start, stop))
 
     @staticmethod
     def joined(tables: "Sequence[StepTable]") -> "StepTable":

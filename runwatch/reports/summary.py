@@ -1,10 +1,14 @@
-"""Statistics of each metric, over its finite values."""
+"""Statistics of each metric, over its finite values in the chosen steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runwatch.model.steps import Floats, StepTable
+from runwatch.model.snapshot import Run
+from runwatch.model.steps import Floats, StepRange, StepTable
+
+_SETTLED_SHARE = 0.2  # a step is warm once it is within this much of the median,
+_SETTLED_SPREADS = 6  # or within this many median deviations
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +21,52 @@ class Summary:
     max: float | None = None
 
 
-def summarise(table: StepTable) -> dict[str, Summary]:
-    return {metric: _summary(table.series(metric).y) for metric in table.metrics}
+@dataclass(frozen=True, slots=True)
+class Performance:
+    first_step: int | None  # None if no step is in the range
+    last_step: int | None
+    warm_up_records: int  # left out before the first step
+    metrics: dict[str, Summary]
+    samples_per_s: float | None  # the mean batch size over the mean step time
+
+
+def performance(run: Run) -> Performance:
+    chosen = run.chosen_steps
+    table = run.table.within(chosen or StepRange())
+    warm_up = 0 if chosen else _warm_up_records(table)
+    table = table.rows(slice(warm_up, None))
+    metrics = {metric: _summary(table.series(metric).y) for metric in table.metrics}
+    derived = "samples_per_s" in run.derived
+    rate = _samples_per_s(table, derived)
+    if derived and rate is not None:  # a mean of the steps' rates would make light of slow steps
+        metrics["samples_per_s"] = replace(metrics["samples_per_s"], mean=rate)
+    first, last = table.steps[[0, -1]].tolist() if len(table) else (None, None)
+    return Performance(first, last, warm_up, metrics, rate)
+
+
+def _warm_up_records(table: StepTable) -> int:
+    """The slow steps at the start, which compile and fill caches."""
+    series = table.series("step_time_s")
+    finite = np.isfinite(series.y)
+    steps, times = series.x[finite], series.y[finite]
+    if len(times) < 3:
+        return 0
+    usual = np.median(times)
+    margin = max(_SETTLED_SHARE * usual, _SETTLED_SPREADS * np.median(np.abs(times - usual)))
+    settled = int((times <= usual + margin).argmax())
+    return int(table.steps.searchsorted(steps[settled])) if settled else 0
+
+
+def _samples_per_s(table: StepTable, derived: bool) -> float | None:
+    times = table.columns.get("step_time_s")
+    source = table.columns.get("samples_per_s" if derived else "global_batch_size")
+    if times is None or source is None:
+        return None
+    known = times.present & source.present & np.isfinite(times.values) & np.isfinite(source.values)
+    seconds, values = times.values[known], source.values[known]
+    with np.errstate(over="ignore", invalid="ignore"):
+        samples = values * seconds if derived else values
+        return float(samples.sum() / seconds.sum()) if seconds.sum() > 0 else None
 
 
 def _summary(values: Floats) -> Summary:

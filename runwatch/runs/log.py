@@ -43,6 +43,7 @@ class Log:
         self.total_steps: int | None = None
         self.bar_step: int | None = None  # how far a progress bar has come
         self.last_mark: Mark | None = None  # None again once steps follow it
+        self.marked_steps: defaultdict[str, set[int]] = defaultdict(set)  # by the mark's kind
         self.modified_at = 0.0
         self.stepped_at: float | None = None  # when a step was last written
         self.grew_at: float | None = None  # when it last grew while being watched
@@ -191,6 +192,8 @@ class Log:
                 self._note_start(event)
             case Mark() if not self.finished:  # a last evaluation or save may follow the finish
                 self.last_mark = event
+                if self._reached is not None:
+                    self.marked_steps[event.kind].add(self._reached)
             case Error(line=line) if _is_launch(event):
                 self.errors.relaunch(line.speaker)
             case Error(line=line):

@@ -1,0 +1,1 @@
+"""`--redact`: stand-ins for hosts, addresses, users and home paths."""

@@ -1,0 +1,31 @@
+"""Let an app that knows only stand-ins ask for logs, and show it none of the real names."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runwatch.model.feed import Excerpt, Feed
+from runwatch.model.paging import Extent, Lens, Passed, Row
+from runwatch.model.readings import LogId
+from runwatch.model.snapshot import Rank
+from runwatch.redaction.redactor import Redactor
+
+
+class RedactedFeed:
+    def __init__(self, feed: Feed, redactor: Redactor) -> None:
+        """The feed's snapshots are redacted already."""
+        self._feed = feed
+        self._hidden, self._original = redactor.hidden, redactor.original
+        self.snapshots, self.take_stacks, self.close = feed.snapshots, feed.take_stacks, feed.close
+
+    def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
+        return self._hidden(self._feed.last_lines(*self._original((run_id, rank))))
+
+    def text_logs(self, run_id: str) -> tuple[LogId, ...]:
+        return self._hidden(self._feed.text_logs(self._original(run_id)))
+
+    def log_extent(self, log: LogId) -> Extent:
+        return self._feed.log_extent(self._original(log))
+
+    def read_log(self, run_id: str, lens: Lens, lines: range) -> Iterator[Row | Passed]:
+        lens = replace(lens, log=self._original(lens.log))
+        return map(self._hidden, self._feed.read_log(self._original(run_id), lens, lines))

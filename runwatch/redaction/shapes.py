@@ -1,0 +1,96 @@
+"""How hosts, addresses and users look in text, and what only resembles them."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+
+# Such a name gives nothing away, and replacing it everywhere would wreck sentences and paths.
+_ORDINARY = """
+admin all and app base build cache checkpoint client cloud cluster compute cpu cuda data debug
+default dev device docker error eval gpu guest head host job launcher leader local localhost log
+login logs loss main manager master memory model models net node none not npu project public
+python rank ray root run runner runs scratch server service share shared slurm src step storage
+test the tmp torch train trainer training ubuntu unknown user users work worker workspace
+"""
+ORDINARY = frozenset(_ORDINARY.split())
+DOMAIN_ENDINGS = frozenset({"com", "org", "edu", "gov", "cn", "uk", "de", "fr", "jp", "ch", "ca"})
+# These also end the names of modules and attributes: `threading.local`, `self.net`.
+VAGUE_ENDINGS = frozenset(
+    {"net", "io", "ai", "local", "localdomain", "internal", "lan", "corp", "cluster", "svc"}
+)
+PUBLIC_DOMAINS = ("pytorch.org", "github.com", "nvidia.com", "hiascend.com", "python.org")
+
+WORD = re.compile(r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*")
+DOTTED = re.compile(r"(?<![A-Za-z0-9.-])[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,12}")
+RANGE = re.compile(r"(?<![\w-])[A-Za-z][\w-]{0,62}\[\d{1,6}(?:[-,]\d{1,6}){0,200}\][\w-]*")
+ADDRESS = re.compile(
+    r"(?<![A-Za-z\d])(?<!\d\.)(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d|[A-Za-z])"
+    r"|(?<![A-Za-z\d])(?i:[\da-f]{1,4}(?::[\da-f]{0,4}){1,6}:[\da-f]{1,4})(?!\w)"
+)
+HOME = re.compile(r"(/(?:home\d{0,2}|homes|[Uu]sers)/(?:users?/)?)(\w[\w.-]{0,63}(?<!\.))")
+ROOT_HOME = re.compile(r"(?<![\w./-])/root(?![\w.-])")
+# Where even an ordinary word is a name.
+BEFORE_A_NAME = re.compile(r"(?:@|//|\b(?:on|ssh|host|user|bastion)(?: +: |[ =]))$")
+AFTER_A_NAME = re.compile(r"@|:[/~]|:\d{2}")
+
+_VERSION = re.compile(
+    r"(?i)(?:(?:version|cann|cuda|cudnn|cublas|driver|firmware|toolkit|rocm|cu1\d)\W{0,4}|==)$"
+)
+_NAME = r"([A-Za-z][\w.-]{0,80}(?<![.-]))"
+_NUMBERED = rf"(?=[A-Za-z_.-]{{1,80}}\d){_NAME}"
+_HOSTS = tuple(
+    re.compile(pattern, re.ASCII | re.MULTILINE)
+    for pattern in (
+        rf"""(?i)(?:\bhost|host_?name|master_addr|node_?name)['"]? *[=:] *['"]?{_NAME}""",
+        rf"(?:unknown host|bastion|port \d+ of|DNS for|(?:JOB|STEP) [\w.]+ ON) {_NAME}",
+        rf"(?<![\w.-]){_NAME}:\d+:\d+ \[\d+\] ",  # NCCL
+        rf"error: {_NAME}: tasks? \d",
+        rf"tfevents\.\d+\.{_NAME}\.\d+\.\d",
+        rf"(?:(?i:\b(?:host|node|peer|server))|\b[Rr]ank \d+ on|\b[Cc]onnect\w* to) {_NUMBERED}",
+        rf"(?:(?:tcp|https?|ssh)://|\w@){_NUMBERED}",
+        rf"(?<![\w./-]){_NUMBERED}(?<!\.py)(?<!\.cc)(?<!pp)(?<!\.cu)(?<!\.h)(?::\d{{4,7}}\b|<\d+>)",
+        rf"\('?{_NUMBERED}'?, \d{{4,5}}\)",
+        rf"^\[?{_NUMBERED}(?<!\.py)(?::\d{{1,2}}\]:|: \[(?:rank|default)\d)",
+        r"(?<![A-Za-z\d])(ip(?:-\d{1,3}){4}|(?:node|nid|dgx|hgx|cn)-?\d{2,6})(?![A-Za-z\d])",
+    )
+)
+_NO_HOST = re.compile(r"(?i)(?:rank|cuda|npu|gpu|step|epoch|iter|eth|ib|mlx5_|ipv)\d|slurm")
+_USERS = re.compile(
+    r"""(?i:\b(?:user|username|logname)['"]?(?:=|: )['"]?)([a-z_][\w.-]{0,31})(?![\w.-])"""
+    r"|(?<![\w.@-])([a-z_][\w.-]{0,31})@(?=[A-Za-z][\w-]*[\d.:]|\d+\.\d+\.\d)",
+    re.ASCII,
+)
+
+
+def hosts_in(text: str) -> Iterator[str]:
+    """The names that stand where only a host does."""
+    names = (found[1] for shape in _HOSTS for found in shape.finditer(text))
+    return (name for name in names if not (is_ordinary(name) or _NO_HOST.fullmatch(name)))
+
+
+def users_in(text: str) -> Iterator[str]:
+    yield from (found[2] for found in HOME.finditer(text))
+    yield from (found[1] or found[2] for found in _USERS.finditer(text))
+
+
+def is_ordinary(name: str) -> bool:
+    return name.lower() in ORDINARY or name.isdecimal() or (len(name) < 3 and name.isalpha())
+
+
+def is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def only_resembles_an_address(found: re.Match[str]) -> bool:
+    """A version such as `CANN 8.0.0.1`, a time of day, `c10d::add` or `[1::2]`."""
+    text = found[0]
+    if not is_address(text):
+        return True
+    if ":" in text:
+        return text.count(":") == 2 and not re.match(r"(?i)[f2]\w{3}:", text)
+    before = found.string[max(0, found.start() - 16) : found.start()]
+    return bool(_VERSION.search(before)) and not text.startswith(("192.168.", "172."))
