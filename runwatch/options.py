@@ -41,3 +41,8 @@ class Options:
     prometheus: str | None = None
     record: str | None = None
     replay: str | None = None
+
+    @property
+    def keeps_watching(self) -> bool:
+        """Whether a mode without a screen takes more than one look."""
+        return self.headless or self.until_done or bool(self.duration)

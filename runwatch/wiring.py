@@ -3,8 +3,8 @@
 import os
 import socket
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 from functools import partial
+from typing import TYPE_CHECKING
 
 from runwatch.baseline import Baseline
 from runwatch.config import load_config
@@ -52,12 +52,12 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     if redactor:
         refinements.append(redactor)
         listeners = (*listeners, redactor.hear)
+    if options.replay is not None:
+        return replay_for(options.replay, options, sources, refinements, listeners)
     outlets: list[Outlet] = []
     if alerts:
         refinements.insert(0, alerts.with_problems)
         outlets.append(alerts)
-    if options.replay is not None:
-        return replay_for(options.replay, options, sources, refinements, listeners, outlets)
     if options.prometheus is not None:
         from runwatch.prometheus.exporter import Exporter
 

@@ -1,49 +1,28 @@
 """Which critical findings are news: those that begin while the user watches."""
 
-from runwatch.model.findings import Finding
+from runwatch.model.differ import Differ
+from runwatch.model.events import FindingEvent
 from runwatch.model.snapshot import Snapshot
-
-_Incident = tuple[str, str]  # the run or host, and the kind of finding
 
 
 class Alarm:
     def __init__(self) -> None:
-        self._armed = False  # what the first reading of the logs turns up is old
-        self._known: set[_Incident] = set()
-        self._announced: dict[_Incident, Finding] = {}
+        self._differ = Differ()
+        self._announced: dict[int, str] = {}  # the headline of each incident
 
     @property
     def headline(self) -> str | None:
         """The newest announced incident that still lasts."""
-        for (where, _), finding in reversed(self._announced.items()):
-            return f"{finding.summary} ({where})"
-        return None
+        return next(reversed(self._announced.values()), None)
 
     def rings_for(self, snapshot: Snapshot) -> bool:
-        current = _incidents(snapshot)
-        begun = [incident for incident in current if incident not in self._known]
-        # A finding that takes another's place is a better diagnosis of the same incident.
-        replaced = {where for where, _ in self._known - current.keys()}
-        told = {where for where, _ in self._announced}
-        news = [(where, kind) for where, kind in begun if self._armed and where not in replaced]
-        renamed = [(where, kind) for where, kind in begun if where in replaced & told]
-        lasting = (*self._announced, *renamed, *news)
-        self._announced = {each: current[each] for each in lasting if each in current}
-        self._known = set(current)
-        self._armed |= not snapshot.loading
+        events = (e for e in self._differ.events(snapshot) if isinstance(e, FindingEvent))
+        news = [e.incident for e in events if e.is_news("critical") and e.finding.active]
+        lasting = {
+            incident: f"{finding.summary} ({where})"
+            for incident, where, finding in self._differ.lasting()
+            if finding.severity == "critical"
+        }
+        told = (*self._announced, *reversed(news))  # the cause is first, and should win
+        self._announced = {each: lasting[each] for each in told if each in lasting}
         return bool(news)
-
-
-def _incidents(snapshot: Snapshot) -> dict[_Incident, Finding]:
-    of_hosts = [(finding.host or "cluster", finding) for finding in snapshot.findings]
-    of_runs = [
-        (run.id, finding)
-        for run in snapshot.runs
-        for finding in run.findings
-        if finding.severity == "critical" and finding not in snapshot.findings
-    ]
-    return {
-        (where, finding.kind): finding
-        for where, finding in reversed(of_runs + of_hosts)  # the cause is first, and should win
-        if finding.active and finding.severity == "critical"
-    }

@@ -15,13 +15,20 @@ from runwatch.collectors.slurm.asking import NoSuchJob, look_up
 from runwatch.collectors.slurm.steps import SshOrStep, Steps
 from runwatch.collectors.targets import HostTarget
 from runwatch.model.problem import Problem
-from runwatch.model.readings import CaughtUp, JobReading, LogId, LogProblem, RangeSource, Reading
+from runwatch.model.readings import (
+    JOB_NOT_OVER,
+    CaughtUp,
+    JobReading,
+    LogId,
+    LogProblem,
+    RangeSource,
+    Reading,
+)
 
 _FIRST_POLL_S = 2.0
 _LAST_POLL_S = 30.0
 _OUTPUT_DELAY_S = 3.0  # a job is running a moment before its output file shows
 _ON_NODES = ("running", "suspended")
-_NOT_OVER = ("pending", "requeued", "ending", *_ON_NODES)
 _NOT_HERE = "the job's output is not on this machine under this name; name it with --log"
 
 
@@ -84,7 +91,7 @@ class SlurmSource:
         self._act()
         self._hear(CaughtUp(time.time()))
         pause_s = _FIRST_POLL_S
-        while self._job.state in _NOT_OVER and not self._stopping.wait(_FIRST_POLL_S):
+        while self._job.state in JOB_NOT_OVER and not self._stopping.wait(_FIRST_POLL_S):
             nudged = self._nudged.wait(pause_s - _FIRST_POLL_S)
             self._nudged.clear()
             if self._stopping.is_set():
@@ -171,7 +178,7 @@ class SlurmSource:
         outputs = [path for path in self._job.outputs if path not in self._read_there]
         found = [path for path in outputs if os.path.isfile(path)]
         self._read([*found, *named])
-        if not named and self._job.state not in _NOT_OVER:
+        if not named and self._job.state not in JOB_NOT_OVER:
             for path in outputs:
                 if path not in found:
                     self._hear(LogProblem(LogId(None, path), time.time(), _NOT_HERE))

@@ -28,6 +28,7 @@ JobState = Literal[
     "preempted",
     "forgotten",
 ]
+JOB_NOT_OVER: tuple[JobState, ...] = ("pending", "requeued", "running", "suspended", "ending")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Tell people and programs what happened: few messages, and never in the way."""

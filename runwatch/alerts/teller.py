@@ -1,0 +1,147 @@
+"""Decide which events are worth a message, and which belong in the same one."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from runwatch.model.events import Event, FindingEvent, HostEvent, RunEvent
+
+_QUIET_S = 4.0  # a burst ends with this much quiet,
+_LONGEST_BURST_S = 15.0  # or at this age
+_SPREAD_S = 60.0  # the same trouble elsewhere within this time is the same story
+_RELAPSE_S = 600.0  # trouble that is back so soon has to stay away this long to count as over
+
+_Topic = tuple[str | None, str]  # the run, and the sort of trouble
+
+
+@dataclass
+class _Story:
+    opened_at: float
+    flapping: bool
+    members: set[Hashable] = field(default_factory=set)  # incidents, hosts, or the run
+    told: bool = False
+    recoveries: dict[Hashable, Event] = field(default_factory=dict)
+    mended_at: float = 0.0
+
+
+@dataclass
+class _Burst:
+    began_at: float
+    last_at: float
+    events: dict[Hashable, Event] = field(default_factory=dict)
+
+
+class Teller:
+    """Events in, groups of them out: one group is one message. The clock is passed in."""
+
+    def __init__(self) -> None:
+        self._stories: list[tuple[_Topic, _Story]] = []
+        self._closed_at: dict[_Topic, float] = {}
+        self._bursts: dict[str | None, _Burst] = {}  # by run
+
+    def hear(self, events: Iterable[Event], now: float) -> None:
+        for event in events:
+            match event:
+                case _ if event.old:
+                    pass
+                case HostEvent():
+                    self._hear_host(event, now)
+                case RunEvent():
+                    self._hear_run(event, now)
+                case FindingEvent():
+                    self._hear_finding(event, now)
+
+    def due(self, now: float, everything: bool = False) -> list[list[Event]]:
+        for topic, story in list(self._stories):
+            held = story.flapping and now - story.mended_at < _RELAPSE_S
+            if not story.members and (everything or not held):
+                self._stories.remove((topic, story))
+                self._closed_at[topic] = now
+                for member, event in story.recoveries.items():
+                    self._add(topic[0], ("over", member), event, now)
+        ripe = [
+            run
+            for run, burst in self._bursts.items()
+            if everything
+            or now - burst.last_at >= _QUIET_S
+            or now - burst.began_at >= _LONGEST_BURST_S
+        ]
+        for (run, _), story in self._stories:
+            story.told |= run in ripe and bool(self._bursts[run].events)
+        groups = (list(self._bursts.pop(run).events.values()) for run in ripe)
+        return [group for group in groups if group]
+
+    def _hear_host(self, event: HostEvent, now: float) -> None:
+        name = event.host.name
+        if event.host.state == "ok":
+            untold = None in self._bursts and self._bursts[None].events.pop(name, None)
+            self._mend(name, None if untold else event, now)
+        elif event.host.age_s is not None:  # one that never answered has not been lost
+            self._trouble((None, "lost"), name, event, now)
+
+    def _hear_run(self, event: RunEvent, now: float) -> None:
+        id, state = event.run.id, event.run.state
+        if state in ("failed", "finished"):
+            # The end of a run ends its findings, but that is no recovery.
+            kept = (id, state)
+            self._stories = [(t, s) for t, s in self._stories if t[0] != id or t == kept]
+        if state == "failed":
+            self._trouble((id, state), ("run", id), event, now)
+        elif state == "finished":
+            self._add(id, ("run", id), event, now)
+        elif state == "running":
+            self._mend(("run", id), event, now)
+
+    def _hear_finding(self, event: FindingEvent, now: float) -> None:
+        run, finding = event.run, event.finding
+        id = run.id if run else None
+        critical = finding.severity == "critical"
+        if event.superseded:
+            return
+        if event.resolved or not finding.at_least("warning"):
+            trains = run is None or run.state == "running"
+            self._mend(event.incident, event if trains and event.resolved else None, now)
+        elif run and run.state == "failed":  # the failure's own message tells it, or has
+            if not any(topic == (id, "failed") and story.told for topic, story in self._stories):
+                self._add(id, event.incident, event, now)
+        elif event.is_news(finding.severity) or self._awaits(id, event.incident):
+            sort = "critical" if critical and run else f"{finding.severity} {finding.kind}"
+            self._trouble((id, sort), event.incident, event, now)
+            if not finding.active:
+                self._mend(event.incident, None, now)
+
+    def _trouble(self, topic: _Topic, member: Hashable, event: Event, now: float) -> None:
+        joinable = (
+            story
+            for each, story in self._stories
+            if each == topic
+            if member in story.members or not story.members or now - story.opened_at < _SPREAD_S
+        )
+        story = next(joinable, None)
+        if story is None:
+            flapping = topic in self._closed_at and now - self._closed_at[topic] < _RELAPSE_S
+            story = _Story(now, flapping)
+            self._stories.append((topic, story))
+        if not story.members:
+            story.recoveries.clear()
+        story.members.add(member)
+        story.recoveries.pop(member, None)
+        if not story.told:
+            if topic[0] in self._bursts:
+                self._bursts[topic[0]].events.pop(("over", member), None)
+            self._add(topic[0], member, event, now)
+
+    def _mend(self, member: Hashable, recovery: Event | None, now: float) -> None:
+        for _, story in self._stories:
+            if member in story.members:
+                story.members.remove(member)
+                story.mended_at = now
+                if recovery:
+                    story.recoveries[member] = recovery
+
+    def _awaits(self, run: str | None, member: Hashable) -> bool:
+        return run in self._bursts and member in self._bursts[run].events
+
+    def _add(self, run: str | None, member: Hashable, event: Event, now: float) -> None:
+        burst = self._bursts.setdefault(run, _Burst(now, now))
+        burst.events[member] = event
+        burst.last_at = now
