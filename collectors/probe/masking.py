@@ -8,9 +8,9 @@ MASK = "***"
 _MAX_LENGTH = 8000
 _OPTION = re.compile(r"--[A-Za-z][\w.-]{0,63}|-[A-Za-z]")
 _NUMBER = re.compile(r"-?[0-9]{1,12}(\.[0-9]{0,12})?([eE][-+]?[0-9]{1,2})?")
-_HARMLESS_WORDS = frozenset(
-    ("true", "false", "bf16", "fp16", "fp32", "fp8", "bfloat16", "float16", "float32")
-    + ("bf16-mixed", "16-mixed", "hybrid", "e4m3", "cosine", "linear", "constant")
+_HARMLESS_WORDS = (
+    *("true", "false", "bf16", "fp16", "fp32", "fp8", "bfloat16", "float16", "float32"),
+    *("bf16-mixed", "16-mixed", "hybrid", "e4m3", "cosine", "linear", "constant"),
 )
 _OVERRIDE = re.compile(r"\+{0,2}[a-z_]{1,32}(\.[a-z_]{1,40}){1,5}")  # as Hydra takes them
 _SECRET_NAME = re.compile(
@@ -23,7 +23,7 @@ _PYTHON_FLAGS = re.compile(r"-[bBdEiIOqsSuvm]+")
 
 
 def masked(argv: List[str], is_python: bool) -> str:
-    """The program, its script, the names of its options and values that are numbers or set words."""
+    """The program, its script, its options' names, and values that are numbers or set words."""
     if not argv:
         return ""
     # A process that renames itself has its whole title in the first word.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from runwatch.model.snapshot import Run
 from runwatch.model.steps import Series
 from runwatch.model.units import metric_value
@@ -27,9 +29,17 @@ def curves(run: Run) -> Iterator[Block]:
         whole = run.table.series(metric)
         reached = whole.x <= (run.step or 0)  # later steps are those of an earlier attempt
         series = Series(whole.x[reached], whole.y[reached])
+        if metric == "step_time_s" and _starts_slowly(series):
+            title += f" after the first ({metric_value(metric, series.y[0])})"
+            series = Series(series.x[1:], series.y[1:])
         baseline = run.comparison.table.series(metric) if run.comparison else Series()
         if lines := chart(title, series, baseline, marks, partial(metric_value, metric), height):
             drawings.append(Drawing(lines))
     if drawings:
         yield Heading(3, "Curves")
         yield from drawings
+
+
+def _starts_slowly(times: Series) -> bool:
+    """The first step compiles and allocates, and would flatten all the others."""
+    return len(times) > 2 and bool(times.y[0] > 1.5 * np.median(times.y[1:20]))

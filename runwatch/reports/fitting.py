@@ -18,10 +18,10 @@ def fitted(blocks: Iterable[Block], size: Callable[[Block], int], limit: int) ->
     sizes = [sum(map(size, part)) for part in parts]
     if sum(map(size, head)) + sum(sizes) <= limit:
         return [*head, *(block for part in parts for block in part)]
-    head = _clipped(head)
+    head = _thinned(head)
     room = limit - _ROOM_FOR_NOTICE - sum(map(size, head))
     # Among equals the last goes first: live runs lead, then the newest.
-    least_first = sorted(reversed(range(len(parts))), key=lambda index: _weight(parts[index]))
+    least_first = sorted(range(len(parts)), key=lambda index: (_weight(parts[index]), -index))
     *others, foremost = least_first or [0]
     cuts = [
         *((index, cut) for cut in (_clipped, _thinned) for index in least_first),

@@ -13,6 +13,7 @@ from runwatch.model.findings import Finding
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
 from runwatch.model.stacks import Stacks
+from runwatch.model.text import plain
 from runwatch.model.units import is_count
 from runwatch.reports.convergence import convergence
 from runwatch.reports.summary import performance
@@ -175,7 +176,7 @@ def _comparison(comparison: Comparison) -> Json:
 
 
 def _log(log: LogId | None) -> Json:
-    return asdict(log) if log else {"host": None, "path": None}
+    return {"host": log.host, "path": plain(log.path)} if log else {"host": None, "path": None}
 
 
 def _age(at: float | None, now: float) -> float | None:

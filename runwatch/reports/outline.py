@@ -1,10 +1,11 @@
 """What a report for people says, and in which order: is it healthy, why not, who is affected."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 
-from runwatch.model.findings import Evidence, Finding
+from runwatch.model.findings import Cause, Evidence, Finding
 from runwatch.model.snapshot import Host, Run, Snapshot
 from runwatch.model.text import plain
 from runwatch.model.units import age, counted
@@ -18,14 +19,21 @@ from runwatch.reports.hosts import host_table
 from runwatch.reports.performance import performance_blocks
 from runwatch.reports.setup import setup
 from runwatch.reports.stacks import stack_blocks
-from runwatch.reports.wording import finding_title, host_status, named_ranks, progress, verdict
+from runwatch.reports.wording import (
+    finding_title,
+    host_status,
+    kind_title,
+    named_ranks,
+    progress,
+    verdict,
+)
 
-# With these limits a report on one run of thousands of ranks still fits in an issue's comment.
 _MOST_FINDINGS = 10
 _MOST_EVIDENCE = 6
 _MOST_SYMPTOMS = 6
 _MOST_LINES = 20
 _LONGEST_LINE = 400
+_LONGEST_VERDICT = 130
 
 
 def outline(snapshot: Snapshot, for_a_stranger: bool = False) -> Iterator[Block]:
@@ -52,7 +60,12 @@ def _title(snapshot: Snapshot) -> str:
 
 def _run(run: Run, snapshot: Snapshot, for_a_stranger: bool) -> Iterator[Block]:
     yield Heading(2, f"Run {run.id}")
-    yield Lead(*verdict(run), [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)])
+    severity, words = verdict(run)
+    details = [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)]
+    if for_a_stranger and run.cause:  # its finding follows at once, in full
+        words = textwrap.shorten(words, _LONGEST_VERDICT, placeholder=" …")
+        details.insert(0, f"first cause: {_cause(run.cause)}")
+    yield Lead(severity, words, details)
     if not for_a_stranger:
         yield from tables.metrics(run)
     if run.comparison:
@@ -74,6 +87,16 @@ def _run(run: Run, snapshot: Snapshot, for_a_stranger: bool) -> Iterator[Block]:
     if run.logs:
         yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")
         yield Lines(at_most(6, (plain(str(log)) for log in run.logs)))
+
+
+def _cause(cause: Cause) -> str:
+    facts = (
+        kind_title(cause.kind),
+        cause.rank is not None and f"rank {cause.rank}",
+        cause.host and f"on {cause.host}",
+        cause.step is not None and f"step {cause.step:,}",
+    )
+    return ", ".join(fact for fact in facts if fact)
 
 
 def _course(run: Run, now: float) -> Iterator[str]:

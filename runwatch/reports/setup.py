@@ -11,12 +11,18 @@ from runwatch.reports.blocks import Block, Heading, Lines, at_most, shortened
 
 _MOST_MODELS = 6
 _MOST_FAULTS = 8
-_NOT_STATED = "not stated in the log or on the command line"
+_IN_STEP_LINES = ("lr", "global_batch_size")
 _TOPICS = {
     "Optimiser": ("lr", "min_lr", "lr_schedule", "warmup_steps", "gradient_clip", "weight_decay"),
     "Batch": [name for name in SETTINGS if name.endswith(("_size", "_length", "tion_steps"))],
     "Numbers": ("precision", "fp8"),
     "Layout": [name for name in SETTINGS if name.endswith(("_parallel", "_stage"))],
+}
+_ALWAYS_ASKED = {
+    "learning rate": ["lr"],
+    "batch size": [name for name in SETTINGS if name.endswith("batch_size")],
+    "precision": _TOPICS["Numbers"],
+    "parallel layout": _TOPICS["Layout"],
 }
 
 
@@ -31,16 +37,19 @@ def _settings(run: Run) -> Iterator[str]:
         whole = hosts and len(run.ranks) == run.world_size and all(r.pid for r in run.ranks)
         where = f" on {counted(len(hosts), 'host')}" if whole else ""
         yield f"Size: {counted(run.world_size, 'rank')}{where}"
-    if not run.settings:
-        yield f"Settings: {_NOT_STATED}"
+    last = {name: run.latest[name] for name in _IN_STEP_LINES if name in run.latest}
+    known = {name: f"{value:.7g} at the last step" for name, value in last.items()}
+    known |= {name: str(value) for name, value in run.settings.items()}
     for topic, names in _TOPICS.items():
-        if stated := [f"{SETTINGS[n]} {run.settings[n]}" for n in names if n in run.settings]:
+        if stated := [f"{SETTINGS[name]} {known[name]}" for name in names if name in known]:
             yield f"{topic}: {', '.join(stated)}"
+    if missing := [words for words, names in _ALWAYS_ASKED.items() if not known.keys() & names]:
+        yield f"Not found in the log or on the command line: {', '.join(missing)}"
 
 
 def _versions(run: Run) -> str:
     known = [f"{words} {run.versions[n]}" for n, words in VERSIONS.items() if n in run.versions]
-    return f"Versions: {', '.join(known) or 'not stated in the log'}"
+    return f"Versions: {', '.join(known) or 'none found in the log'}"
 
 
 def _devices(run: Run, snapshot: Snapshot) -> Iterator[str]:

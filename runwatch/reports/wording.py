@@ -43,7 +43,11 @@ _RANK_STATES: Mapping[str, Status] = {
 
 def finding_title(finding: Finding) -> str:
     """What kind of trouble it is, in a few lower-case words: `out of memory`."""
-    return _KINDS.get(finding.kind, finding.kind.replace("_", " "))
+    return kind_title(finding.kind)
+
+
+def kind_title(kind: str) -> str:
+    return _KINDS.get(kind, kind.replace("_", " "))
 
 
 def named_ranks(ranks: Sequence[int]) -> str:

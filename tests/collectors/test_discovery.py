@@ -173,6 +173,9 @@ def test_each_launchers_variables(variables, place):
             "python a.py --password *** --api_key=*** ***",
         ),
         ("python a.py -pSecret wandb.key=abc", "python a.py *** ***"),
+        ("python a.py --dtype bf16 --pass true", "python a.py --dtype bf16 --pass ***"),
+        ("python a.py optim.lr=1e-4 db.pin=12 run.name=x", "python a.py optim.lr=1e-4 *** ***"),
+        ("python a.py --secret a.b=1", "python a.py --secret ***"),
         ("python -c abc", "python -c ***"),
     ],
 )

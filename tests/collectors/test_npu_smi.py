@@ -48,7 +48,9 @@ def test_two_chips_of_a_card_are_two_devices():
 def test_the_zeros_of_a_failed_reading_are_unknown():
     (device,) = read(npu_table([Chip(0, 0, 0, 0, 0.0, "UNKNOWN")])).devices
     reason = "UNKNOWN: the chip is absent, has not started or does not answer"
-    assert device == Device(0, "ascend", health="critical", health_reason=reason, processes=())
+    assert device == Device(
+        0, "ascend", health="critical", health_reason=reason, processes=(), driver="25.2.1"
+    )
 
 
 def test_a_virtual_npu_has_no_use():

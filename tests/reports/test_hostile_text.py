@@ -27,6 +27,8 @@ def parsed_with(text):
         base,
         id=text,
         notes=(text,),
+        settings={"precision": text},
+        versions={"nccl": text},
         ranks=(replace(first, host=text), *rest),
         findings=(Finding("exception", "critical", text, text, (Evidence(text),), host=text),),
     )
@@ -41,7 +43,7 @@ def parsed_with(text):
 def test_markdown_keeps_its_structure(text):
     tokens = parsed_with(text)
     assert [token.type for token in tokens] == [token.type for token in parsed_with("word")]
-    assert [token.content for token in tokens if token.type == "fence"] == [text + "\n"]
+    assert next(token.content for token in tokens if token.type == "fence") == text + "\n"
     spans = [span for token in tokens for span in token.children or ()]
     assert {span.type for span in spans} <= {"text", "code_inline", "strong_open", "strong_close"}
     assert sum(span.type == "strong_open" for span in spans) == 2
