@@ -31,7 +31,8 @@ def _run(**given: Any) -> Exit:
 
         return run_headless(options)
     prints = options.format or options.output or options.fail_on or options.duration is not None
-    if options.once or options.until_done or options.stacks or prints or not sys.stdout.isatty():
+    implied = options.until_done or options.stacks or options.steps is not None
+    if options.once or implied or prints or not sys.stdout.isatty():
         from runwatch.once import run_once
 
         return run_once(options)

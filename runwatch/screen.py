@@ -11,6 +11,8 @@ from runwatch.console import Exit
 from runwatch.crash import report_crash
 from runwatch.model.problem import Problem
 from runwatch.options import Options
+from runwatch.redaction.feed import redacted_feed
+from runwatch.redaction.redactor import the_redactor
 from runwatch.wiring import watch_for
 
 
@@ -25,8 +27,9 @@ def run_screen(options: Options) -> Exit:
 
         terminal.close()
         favour_keys()
+        feed = redacted_feed(watch, the_redactor()) if options.redact else watch
         app = RunwatchApp(
-            watch, options.theme or terminal_theme(), options.ascii or locale_lacks_glyphs()
+            feed, options.theme or terminal_theme(), options.ascii or locale_lacks_glyphs()
         )
         app.run()
     if app.failure:

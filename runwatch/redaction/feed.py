@@ -5,14 +5,23 @@ from dataclasses import replace
 
 from runwatch.model.feed import Excerpt, Feed
 from runwatch.model.paging import Extent, Lens, Passed, Row
+from runwatch.model.playback import Playback
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Rank
 from runwatch.redaction.redactor import Redactor
 
 
-class RedactedFeed:
+def redacted_feed(feed: Feed, redactor: Redactor) -> Feed:
+    """For a feed whose snapshots are redacted already."""
+    redacted = _RedactedFeed(feed, redactor)
+    if isinstance(feed, Playback):  # its controls carry no names
+        for control in (name for name in vars(Playback) if not name.startswith("_")):
+            setattr(redacted, control, getattr(feed, control))
+    return redacted
+
+
+class _RedactedFeed:
     def __init__(self, feed: Feed, redactor: Redactor) -> None:
-        """The feed's snapshots are redacted already."""
         self._feed = feed
         self._hidden, self._original = redactor.hidden, redactor.original
         self.snapshots, self.take_stacks, self.close = feed.snapshots, feed.take_stacks, feed.close

@@ -37,7 +37,7 @@ _VERSION = re.compile(
     r"(?i)(?:(?:version|cann|cuda|cudnn|cublas|driver|firmware|toolkit|rocm|cu1\d)\W{0,4}|==)$"
 )
 _NAME = r"([A-Za-z][\w.-]{0,80}(?<![.-]))"
-_NUMBERED = rf"(?=[A-Za-z_.-]{{1,80}}\d){_NAME}"
+_NUMBERED = r"(?!top\d)(?=[A-Za-z.-]{1,80}\d)([A-Za-z][A-Za-z\d.-]{0,80}(?<![.-]))(?!\w)"
 _HOSTS = tuple(
     re.compile(pattern, re.ASCII | re.MULTILINE)
     for pattern in (
@@ -57,7 +57,7 @@ _HOSTS = tuple(
 _NO_HOST = re.compile(r"(?i)(?:rank|cuda|npu|gpu|step|epoch|iter|eth|ib|mlx5_|ipv)\d|slurm")
 _USERS = re.compile(
     r"""(?i:\b(?:user|username|logname)['"]?(?:=|: )['"]?)([a-z_][\w.-]{0,31})(?![\w.-])"""
-    r"|(?<![\w.@-])([a-z_][\w.-]{0,31})@(?=[A-Za-z][\w-]*[\d.:]|\d+\.\d+\.\d)",
+    r"|(?<![\w.@-])([a-z_][\w.-]{0,31})@(?!top\d)(?=[A-Za-z][\w-]*[\d.:]|\d+\.\d+\.\d)",
     re.ASCII,
 )
 

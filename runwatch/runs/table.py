@@ -1,11 +1,15 @@
 """A step table that grows. Earlier views of it stay valid, so snapshots need no copy."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from runwatch.model.steps import Column, Ints, StepTable
+from runwatch.model.text import plain
 
 MAX_METRICS = 512
 _FIRST_CAPACITY = 64
+_fit_to_show = lru_cache(4 * MAX_METRICS)(plain)
 
 
 class GrowingTable:
@@ -38,7 +42,7 @@ class GrowingTable:
         in_a_row = bool((np.diff(rows) == 1).all())
         span = slice(rows[0], rows[-1] + 1)
         for name, column in new.columns.items():
-            if not column.present.any() or not (own := self._column(name)):
+            if not column.present.any() or not (own := self._column(_fit_to_show(name))):
                 continue
             if in_a_row and overwrite:  # the usual case, and several times faster
                 np.copyto(own.values[span], column.values, where=column.present)
