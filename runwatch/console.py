@@ -1,12 +1,15 @@
 """How the program speaks and ends: data on standard output, one-line messages beside it."""
 
+import atexit
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from functools import cache
 
+from runwatch.model.problem import Problem
 from runwatch.model.text import plain
 
 _censors: list[Callable[[str], str]] = []
@@ -51,7 +54,10 @@ def say(message: str) -> None:
     message = plain(message)
     for censor in _censors:
         message = censor(message)
-    print(f"runwatch: {message}", file=sys.stderr)
+    try:
+        print(f"runwatch: {message}", file=sys.stderr)
+    except OSError:  # There is nobody left to tell.
+        _drop_unwritten_at_exit(sys.stderr.fileno())
 
 
 def write(text: str) -> None:
@@ -60,4 +66,13 @@ def write(text: str) -> None:
         sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.buffer.flush()
     except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten_at_exit(sys.stdout.fileno())
+    except OSError as error:
+        _drop_unwritten_at_exit(sys.stdout.fileno())
+        raise Problem(f"cannot print: {error.strerror}; send the output elsewhere") from None
+
+
+@cache
+def _drop_unwritten_at_exit(descriptor: int) -> None:
+    """Or Python would try again, and complain. Until then a closed pipe can be seen as such."""
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor))

@@ -57,7 +57,7 @@ def _say_once(snapshot: Snapshot, said: set[str]) -> None:
 def _printer(output: str | None) -> Iterator[Callable[[str], None]]:
     """A file that fills up must not end the watch, since alerts may depend on it."""
     if output in (None, "-"):
-        yield write
+        yield _write_or_say
         return
     try:
         file = Path(output).open("ab", buffering=0)  # noqa: SIM115
@@ -73,10 +73,17 @@ def _printer(output: str | None) -> Iterator[Callable[[str], None]]:
             say(f"cannot write {output}: {error.strerror}; events now go to standard output")
             file.close()
         if data:
-            write(text)
+            _write_or_say(text)
 
     with file:
         yield append
+
+
+def _write_or_say(text: str) -> None:
+    try:
+        write(text)
+    except Problem as problem:
+        say(str(problem))
 
 
 def _reader_left() -> bool:
