@@ -1,7 +1,7 @@
 """Decide which events are worth a message, and which belong in the same one."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runwatch.model.events import Event, FindingEvent, HostEvent, RunEvent
 
@@ -13,14 +13,22 @@ _RELAPSE_S = 600.0  # trouble that is back so soon has to stay away this long to
 _Topic = tuple[str | None, str]  # the run, and the sort of trouble
 
 
-@dataclass
+@dataclass(eq=False)
 class _Story:
+    """One trouble, told once when it begins and once when all of it is over."""
+
     opened_at: float
     flapping: bool
+    kind: str | None  # of the finding that opened it
     members: set[Hashable] = field(default_factory=set)  # incidents, hosts, or the run
     told: bool = False
     recoveries: dict[Hashable, Event] = field(default_factory=dict)
     mended_at: float = 0.0
+
+    def takes(self, member: Hashable, kind: str | None, now: float) -> bool:
+        if not self.members:
+            return kind == self.kind  # a relapse
+        return member in self.members or now - self.opened_at < _SPREAD_S
 
 
 @dataclass
@@ -55,7 +63,8 @@ class Teller:
             held = story.flapping and now - story.mended_at < _RELAPSE_S
             if not story.members and (everything or not held):
                 self._stories.remove((topic, story))
-                self._closed_at[topic] = now
+                if story.told:
+                    self._closed_at[topic] = now
                 for member, event in story.recoveries.items():
                     self._add(topic[0], ("over", member), event, now)
         ripe = [
@@ -99,7 +108,7 @@ class Teller:
             return
         if event.resolved or not finding.at_least("warning"):
             trains = run is None or run.state == "running"
-            self._mend(event.incident, event if trains and event.resolved else None, now)
+            self._mend(event.incident, replace(event, resolved=True) if trains else None, now)
         elif run and run.state == "failed":  # the failure's own message tells it, or has
             if not any(topic == (id, "failed") and story.told for topic, story in self._stories):
                 self._add(id, event.incident, event, now)
@@ -110,16 +119,17 @@ class Teller:
                 self._mend(event.incident, None, now)
 
     def _trouble(self, topic: _Topic, member: Hashable, event: Event, now: float) -> None:
+        kind = event.finding.kind if isinstance(event, FindingEvent) else None
         joinable = (
             story
             for each, story in self._stories
             if each == topic
-            if member in story.members or not story.members or now - story.opened_at < _SPREAD_S
+            if story.takes(member, kind, now)
         )
         story = next(joinable, None)
         if story is None:
             flapping = topic in self._closed_at and now - self._closed_at[topic] < _RELAPSE_S
-            story = _Story(now, flapping)
+            story = _Story(now, flapping, kind)
             self._stories.append((topic, story))
         if not story.members:
             story.recoveries.clear()
