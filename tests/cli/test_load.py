@@ -35,7 +35,8 @@ def test_a_run_tells_what_the_json_tells(log):
     "text",
     [
         megatron(1, at=1_780_000_000) + megatron(2, float("inf"), at=1_780_000_002),
-        '{"step": 1, "loss": 2.5, "run": 7}\n{"step": 2, "eval_loss": 2.0}\n{"step": 3, "loss": 2}\n',
+        '{"step": 1, "loss": 2.5, "run": 7}\n{"step": 2, "eval_loss": 2.0}\n'
+        '{"step": 3, "loss": 2}\n',
     ],
 )
 def test_the_steps_are_the_table_of_the_csv(log, text):
