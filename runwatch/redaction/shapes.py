@@ -31,7 +31,7 @@ HOME = re.compile(r"(/(?:home\d{0,2}|homes|[Uu]sers)/(?:users?/)?)(\w[\w.-]{0,63
 ROOT_HOME = re.compile(r"(?<![\w./-])/root(?![\w.-])")
 # Where even an ordinary word is a name.
 BEFORE_A_NAME = re.compile(r"(?:@|//|\b(?:on|ssh|host|user|bastion)(?: +: |[ =]))$")
-AFTER_A_NAME = re.compile(r"@|:[/~]|:\d{2}")
+AFTER_A_NAME = re.compile(r"@|:[/~]|:\d{2}| no longer answers| cannot be reached")
 
 _VERSION = re.compile(
     r"(?i)(?:(?:version|cann|cuda|cudnn|cublas|driver|firmware|toolkit|rocm|cu1\d)\W{0,4}|==)$"

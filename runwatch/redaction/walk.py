@@ -39,7 +39,7 @@ class Walk:
             return value if all(map(_same, items, value)) else type(value)(items)
         if isinstance(value, Mapping):
             keys = [key if key in _STANDARD else self._visit(key, "") for key in value]
-            items = [self._visit(v, "") if isinstance(v, str) else v for v in value.values()]
+            items = [v if isinstance(v, float) else self._visit(v, field) for v in value.values()]
             unchanged = all(map(_same, (*keys, *items), (*value, *value.values())))
             return value if unchanged else dict(zip(keys, items, strict=True))
         return value

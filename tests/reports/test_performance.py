@@ -35,9 +35,16 @@ def test_wall_time_is_divided_by_what_the_log_announced():
     pauses = {10: 30, 20: 40, 30: 50, 40: 600, 50: 900, 60: 7}
     run = paused(pauses, evaluations=(10, 30), checkpoints=(20, 30, 50), restarts=(51,))
     assert asdict(wall_time(run, NOW)) == {
-        **{"first_step": 1, "last_step": 100, "total_s": 198 + 1627, "steps_s": 198},
-        **{"evaluation_s": 30, "checkpoints_s": 40, "evaluation_and_checkpoints_s": 50},
-        **{"stalls_s": 600, "restarts_s": 900, "unaccounted_s": 7},
+        "first_step": 1,
+        "last_step": 100,
+        "total_s": 198 + 1627,
+        "steps_s": 198,
+        "evaluation_s": 30,
+        "checkpoints_s": 40,
+        "evaluation_and_checkpoints_s": 50,
+        "stalls_s": 600,
+        "restarts_s": 900,
+        "unaccounted_s": 7,
     }
 
 
