@@ -33,11 +33,22 @@ def curves(run: Run) -> Iterator[Block]:
             title += f" after the first ({metric_value(metric, series.y[0])})"
             series = Series(series.x[1:], series.y[1:])
         baseline = run.comparison.table.series(metric) if run.comparison else Series()
-        if lines := chart(title, series, baseline, marks, partial(metric_value, metric), height):
-            drawings.append(Drawing(lines))
-    if drawings:
+        label = partial(metric_value, metric)
+        drawings.append(chart(title, series, baseline, marks, label, height))
+        if metric == "loss" and (later := _dwarfed_half(series)):
+            drawings.append(chart("loss, second half", later, baseline, marks, label, 7))
+    if any(drawings):
         yield Heading(3, "Curves")
-        yield from drawings
+        yield from map(Drawing, filter(None, drawings))
+
+
+def _dwarfed_half(series: Series) -> Series | None:
+    """The second half of a long curve, if the first makes it look flat."""
+    middle = len(series) // 2
+    early, late = (part[np.isfinite(part)] / 2 for part in np.split(series.y, [middle]))
+    if min(len(early), len(late)) < 100 or np.ptp(late) > np.ptp(early) / 10:
+        return None
+    return Series(series.x[middle:], series.y[middle:])
 
 
 def _starts_slowly(times: Series) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from runwatch.model.devices import Device
 from runwatch.model.setup import SETTINGS, VERSIONS
 from runwatch.model.snapshot import Run, Snapshot
-from runwatch.model.units import counted, gib
+from runwatch.model.units import counted, gib, metric_value
 from runwatch.reports.blocks import Block, Heading, Lines, at_most, shortened
 
 _MOST_MODELS = 6
 _MOST_FAULTS = 8
-_IN_STEP_LINES = ("lr", "global_batch_size")
+_LOGGED = ("lr", "global_batch_size")  # what step lines may tell
 _TOPICS = {
     "Optimiser": ("lr", "min_lr", "lr_schedule", "warmup_steps", "gradient_clip", "weight_decay"),
     "Batch": [name for name in SETTINGS if name.endswith(("_size", "_length", "tion_steps"))],
@@ -37,8 +37,8 @@ def _settings(run: Run) -> Iterator[str]:
         whole = hosts and len(run.ranks) == run.world_size and all(r.pid for r in run.ranks)
         where = f" on {counted(len(hosts), 'host')}" if whole else ""
         yield f"Size: {counted(run.world_size, 'rank')}{where}"
-    last = {name: run.latest[name] for name in _IN_STEP_LINES if name in run.latest}
-    known = {name: f"{value:.7g} at the last step" for name, value in last.items()}
+    last = {name: metric_value(name, run.latest[name]) for name in run.latest.keys() & _LOGGED}
+    known = {name: f"{value} at the last step" for name, value in last.items()}
     known |= {name: str(value) for name, value in run.settings.items()}
     for topic, names in _TOPICS.items():
         if stated := [f"{SETTINGS[name]} {known[name]}" for name in names if name in known]:

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from runwatch.model.steps import Series
 from runwatch.model.units import number
 from runwatch.reports.chart import chart
+from runwatch.reports.formats import render
+from tests.support import snapshots
 
 
 def series(values):
@@ -43,6 +45,16 @@ def test_a_wide_range_takes_a_log_scale_and_says_so():
     title, *rows = drawn([1000, 100, 10, 1])
     assert "log scale" in title
     assert [row.split()[0] for row in rows[:7:2]] == ["1,000", "100.0", "10.00", "1.000"]
+
+
+def test_the_start_of_a_run_does_not_flatten_the_rest():
+    steps = snapshots.table(
+        loss=[2 + 9 / step for step in range(1, 401)], step_time_s=[30.0] + [2.0] * 399
+    )
+    report = render(snapshots.with_run(snapshots.healthy(steps=400), table=steps), "markdown")
+    assert "loss, second half" in report
+    assert "step time after the first (30.0 s)" in report
+    assert "30.0 s |" not in report
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
