@@ -15,8 +15,8 @@ from runwatch.model.text import plain
 from runwatch.model.units import counted
 from runwatch.recording.entries import END, MOMENT, Session, from_frame
 from runwatch.recording.frames import Damaged, Frame, read_frames
+from runwatch.recording.values import LAST_TIME
 
-_LAST_TIME = 1e11  # later ones have no date
 _CUT = "the recording is cut short, or still being written; it is read to its last whole reading"
 _DAMAGED = "the recording is damaged; it is read to the last whole reading before the damage"
 
@@ -71,7 +71,7 @@ class Recording:
 
     def _frames(self) -> Iterator[Frame]:
         for frame in read_frames(self._descriptor):
-            if not 0 <= frame.at < _LAST_TIME and frame.kind in (MOMENT, END):
+            if not 0 <= frame.at < LAST_TIME and frame.kind in (MOMENT, END):
                 raise Damaged
             yield frame
 
@@ -79,7 +79,7 @@ class Recording:
         frames, session = self._frames(), None
         with suppress(Damaged, StopIteration):
             session = from_frame(next(frames))
-        if not isinstance(session, Session) or not 0 <= session.at < _LAST_TIME:
+        if not isinstance(session, Session) or not 0 <= session.at < LAST_TIME:
             raise Problem("it is cut short or damaged before its first reading; record anew")
         self._count, latest, unseen = 1, session.at, True
         try:
@@ -88,7 +88,7 @@ class Recording:
                     self._flaw = None
                     break
                 self._count += 1
-                latest = frame.at if latest < frame.at < _LAST_TIME else latest
+                latest = frame.at if latest < frame.at < LAST_TIME else latest
                 unseen = frame.kind != MOMENT
                 if not unseen:
                     self.moments.append(frame.at)

@@ -8,6 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from runwatch.model.secrets import mask_secrets
 
+LAST_TIME = 1e11  # later ones have no date
 _LARGEST = 2**63 - 1  # what a numpy column holds
 _VERBATIM = frozenset({"host", "hosts", "path", "patterns"})  # masking would change their meaning
 
@@ -69,16 +70,22 @@ def _reader(annotation: Any) -> _Reader:
 
 def _object_reader(kind: Any) -> _Reader:
     readers = [(name, _reader(hint)) for name, hint in get_type_hints(kind).items()]
+    times = [name for name, _ in readers if name == "at" or name.endswith("_at")]
 
     def read(value: Any) -> Any:
         _exactly(value, dict)
+        for name in times:
+            _if(abs(value.get(name) or 0) < LAST_TIME, value)
         return kind(**{name: reader(value[name]) for name, reader in readers if name in value})
 
     return read
 
 
 def _number(value: Any, kind: type) -> Any:
-    return _if(type(value) in (int, kind) and abs(value) <= _LARGEST, value)
+    if type(value) is float and kind is float:  # `--hang-after inf` must not shut a recording
+        return value
+    _if(type(value) in (int, float) and abs(value) <= _LARGEST, value)
+    return value if kind is float else int(value)
 
 
 def _exactly(value: Any, kind: type) -> Any:
