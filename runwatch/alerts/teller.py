@@ -82,7 +82,7 @@ class Teller:
     def _hear_host(self, event: HostEvent, now: float) -> None:
         name = event.host.name
         if event.host.state == "ok":
-            untold = None in self._bursts and self._bursts[None].events.pop(name, None)
+            untold = self._withdraw(None, name)
             self._mend(name, None if untold else event, now)
         elif event.host.age_s is not None:  # one that never answered has not been lost
             self._trouble((None, "lost"), name, event, now)
@@ -136,8 +136,7 @@ class Teller:
         story.members.add(member)
         story.recoveries.pop(member, None)
         if not story.told:
-            if topic[0] in self._bursts:
-                self._bursts[topic[0]].events.pop(("over", member), None)
+            self._withdraw(topic[0], ("over", member))
             self._add(topic[0], member, event, now)
 
     def _mend(self, member: Hashable, recovery: Event | None, now: float) -> None:
@@ -150,6 +149,9 @@ class Teller:
 
     def _awaits(self, run: str | None, member: Hashable) -> bool:
         return run in self._bursts and member in self._bursts[run].events
+
+    def _withdraw(self, run: str | None, member: Hashable) -> Event | None:
+        return self._bursts[run].events.pop(member, None) if run in self._bursts else None
 
     def _add(self, run: str | None, member: Hashable, event: Event, now: float) -> None:
         burst = self._bursts.setdefault(run, _Burst(now, now))

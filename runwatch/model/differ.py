@@ -146,11 +146,11 @@ def _pair(earlier: dict[int, Finding], current: list[Finding]) -> dict[int, Find
     pairs = {}
     for strictly in (True, False):
         for number, before in list(earlier.items()):
-            alike = (f for f in current if f.kind == before.kind)
-            place = before.host, before.ranks
-            if after := next(
-                (f for f in alike if not strictly or (f.host, f.ranks) == place), None
-            ):
+            alike = [f for f in current if f.kind == before.kind]
+            if strictly:
+                alike = [f for f in alike if (f.host, f.ranks) == (before.host, before.ranks)]
+            if alike:
+                after = alike[0]
                 pairs[number] = after
                 del earlier[number]
                 current.remove(after)

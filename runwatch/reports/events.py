@@ -29,7 +29,7 @@ def describe(event: Event) -> str:
             return f"run {run.id}: {run.state}, {progress(run)}{cause}"
         case FindingEvent(finding=finding):
             where = event.run.id if event.run else finding.host or "cluster"
-            word = "resolved" if event.resolved else finding.severity
+            word: str = "resolved" if event.resolved else finding.severity
             if event.superseded:
                 word = "superseded"
             past = "" if finding.active or event.resolved else " (past)"

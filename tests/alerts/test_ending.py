@@ -3,6 +3,11 @@ from dataclasses import replace
 import pytest
 
 from runwatch.ending import Ending
+from runwatch.model.readings import JobReading
+from runwatch.options import Options
+from runwatch.vigil import Vigil
+from runwatch.watch import Watch
+from tests.support.scene import Scene
 from tests.support.snapshots import NOW, healthy, hung, no_runs, saved_log, with_run
 
 WELL = healthy()
@@ -45,3 +50,16 @@ def test_ranks_that_outlive_a_failure_get_a_minute():
 def test_a_hang_ends_a_check_and_the_watch_of_a_bare_log():
     assert ends_at((hung(), 60), check=True) == 10
     assert ends_at((with_run(hung(), ranks=()), 60)) == 10
+
+
+def test_a_slurm_job_is_awaited_through_a_requeue():
+    scene = Scene()
+    states = ["requeued", "pending", "running", "completed"]
+    scene.monitor.fold(JobReading("7", scene.now, states.pop(0)))
+    vigil = Vigil(Watch([], scene.monitor), Options(until_done=True))
+    seen = []
+    for snapshot, _ in vigil.changes(lambda: len(seen) > 4):
+        seen.append(snapshot.runs[0].state)
+        if states:
+            scene.monitor.fold(JobReading("7", scene.now, states.pop(0)))
+    assert seen == ["failed", "starting", "starting", "finished"]
