@@ -56,7 +56,8 @@ _HOSTS = tuple(
 )
 _NO_HOST = re.compile(r"(?i)(?:rank|cuda|npu|gpu|step|epoch|iter|eth|ib|mlx5_|ipv)\d|slurm")
 _USERS = re.compile(
-    r"""(?i:\b(?:user|username|logname)['"]?(?:=|: )['"]?)([a-z_][\w.-]{0,31})(?![\w.-])"""
+    r"""(?:(?i:\b(?:user|username|logname))['"]?(?:=|: )['"]?|for user )"""
+    r"([a-z_][\w.-]{0,31})(?![\w.-])"
     r"|(?<![\w.@-])([a-z_][\w.-]{0,31})@(?!top\d)(?=[A-Za-z][\w-]*[\d.:]|\d+\.\d+\.\d)",
     re.ASCII,
 )

@@ -9,7 +9,8 @@ from runwatch.model.steps import METRICS
 
 T = TypeVar("T")
 
-_VOCABULARY = frozenset({"kind", "metric", "vendor", "formats"})  # fields that scripts compare
+# Fixed words that scripts compare, and numbers that may look like addresses.
+_VOCABULARY = frozenset({"kind", "metric", "vendor", "formats", "versions"})
 _STANDARD = frozenset(METRICS)
 
 

@@ -32,6 +32,7 @@ def knowing(*targets):
         ("10.1.2.3:29500, [fe80::1a:2b]:22, 10.1.2.3.", "IP-1:29500, [IP-2]:22, IP-1."),
         ("2001:db8:0:0:0:0:2:1 <1234>", "IP-1 <1234>"),
         ("/home/bob/a.py by bob in /root/x", "/home/USER-2/a.py by USER-2 in /home/USER-3/x"),
+        ("the key was refused for user wren; ask", "the key was refused for user USER-2; ask"),
         ("  host      : gandalf", "  host      : HOST-2"),
         ("lark-a3:4021:4100 [3] NCCL WARN on lark-a3", "HOST-2:4021:4100 [3] NCCL WARN on HOST-2"),
         ("srun: error: c7n2: task 3: Killed", "srun: error: HOST-2: task 3: Killed"),
@@ -85,6 +86,11 @@ def test_a_name_met_late_is_hidden_in_what_came_before():
     snapshot = snapshots.with_run(snapshot, id="ibis.log", latest={"ibis/watts": 1.0})
     (run,) = Redactor()(replace(snapshot, notes=("host: ibis",))).runs
     assert (run.id, run.latest) == ("HOST-1.log", {"HOST-1/watts": 1.0})
+
+
+def test_a_stated_version_is_no_address():
+    snapshot = snapshots.with_run(snapshots.saved_log(), versions={"cann": "8.0.0.1"})
+    assert Redactor()(snapshot) is snapshot
 
 
 def test_the_real_names_can_be_had_back_for_paging():
