@@ -29,7 +29,9 @@ def finding_of(run: RunFacts, group: Group, severity: Severity, active: bool = T
     lead = _lead(group)
     hosts = {fault.host for fault in group.faults if fault.rank is not None or not ranks}
     host = hosts.pop() if len(hosts) == 1 else None
-    text = plain(_PREAMBLE.sub("", lead.line.text[:1000])).strip()[:_QUOTED_CHARACTERS]
+    text = plain(_PREAMBLE.sub("", lead.line.text[:1000])).strip()
+    if len(text) > _QUOTED_CHARACTERS:
+        text = text[: _QUOTED_CHARACTERS - 1] + "…"
     who, title = _who(group, host), signature.title
     if stopped := {(f.node, pid) for f in group.faults if (pid := f.error.number("stopped"))}:
         who, ranks = f"{len(stopped):,} process{'es' if len(stopped) > 1 else ''}", []
