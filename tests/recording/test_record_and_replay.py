@@ -69,9 +69,7 @@ def test_a_killed_recorder_leaves_what_it_had_read():
     command = [sys.executable, "-m", "runwatch", "train.log", "--duration=60", "--record=r"]
     with subprocess.Popen(command) as process:
         try:
-            wait_for(
-                lambda: "60/90" in runwatch("--replay", "r").stdout.replace(" ", ""), "a flush"
-            )
+            wait_for(lambda: "step 60 of 90" in runwatch("--replay", "r").stdout, "a flush")
         finally:
             process.kill()
     done = runwatch("--replay", "r", "--format", "json")
