@@ -7,11 +7,11 @@ demo: .venv/has-app
 	$(BIN)/runwatch --demo
 
 test: .venv/has-test system-packages
-	$(BIN)/pytest -rs -m "not cluster"
+	$(BIN)/pytest -rs -n 3 -m "not cluster"
 
 # The tests that run real jobs. PyTorch makes this a large download.
 test-cluster: .venv/has-test .venv/has-cluster system-packages
-	$(BIN)/pytest -rs -m cluster
+	$(BIN)/pytest -rs -n 2 -m cluster
 
 lint: .venv/has-lint
 	$(BIN)/ruff format --check .
