@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster lint screenshots system-packages
+.PHONY: demo test test-cluster lint bench screenshots system-packages
 
 demo: .venv/has-app
 	$(BIN)/runwatch --demo
@@ -18,6 +18,10 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs lnav and pdsh too, and a quiet machine. GOALS="a b" measures only those.
+bench: .venv/has-test .venv/has-cluster system-packages
+	@$(BIN)/python -m benchmarks $(GOALS)
 
 screenshots: .venv/has-app
 	$(BIN)/python screenshots/make.py

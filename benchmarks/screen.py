@@ -25,8 +25,8 @@ from typing import Any
 import numpy as np
 from textual import events
 
+from runwatch.modes.screen import favour_keys
 from runwatch.options import Options
-from runwatch.screen import favour_keys
 from runwatch.tui.app import RunwatchApp
 from runwatch.tui.places import PLACES
 from runwatch.wiring import watch_for

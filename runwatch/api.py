@@ -17,7 +17,7 @@ from runwatch.model.problem import Problem
 from runwatch.model.snapshot import RunState, Trend
 from runwatch.monitor import Monitor
 from runwatch.reports.frames import rank_frame, step_frame
-from runwatch.user_catalog import load_catalog
+from runwatch.setup.user_catalog import load_catalog
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -27,16 +27,16 @@ def _run(**given: Any) -> Exit:
 
         return run_doctor(options)
     if options.headless:
-        from runwatch.headless import run_headless
+        from runwatch.modes.headless import run_headless
 
         return run_headless(options)
     prints = options.format or options.output or options.fail_on or options.duration is not None
     implied = options.until_done or options.stacks or options.steps is not None
     if options.once or implied or prints or not sys.stdout.isatty():
-        from runwatch.once import run_once
+        from runwatch.modes.once import run_once
 
         return run_once(options)
-    from runwatch.screen import run_screen
+    from runwatch.modes.screen import run_screen
 
     return run_screen(options)
 

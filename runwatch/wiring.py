@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runwatch.baseline import Baseline
 from runwatch.config import load_config
 from runwatch.console import say
 from runwatch.findings.policy import Policy
 from runwatch.model.outlet import Outlet
 from runwatch.model.readings import Reading
 from runwatch.monitor import Monitor, Refinement
-from runwatch.naming import named_targets
-from runwatch.only_run import OnlyRun
 from runwatch.options import Options
-from runwatch.recorded import check_recording_options, recorder_for, replay_for
 from runwatch.redaction.redactor import the_redactor
-from runwatch.sources import sources_for
-from runwatch.step_range import narrowed, parse_steps
-from runwatch.user_catalog import load_catalog
+from runwatch.refinements.baseline import Baseline
+from runwatch.refinements.only_run import OnlyRun
+from runwatch.refinements.step_range import narrowed, parse_steps
+from runwatch.setup.naming import named_targets
+from runwatch.setup.recorded import check_recording_options, recorder_for, replay_for
+from runwatch.setup.sources import sources_for
+from runwatch.setup.user_catalog import load_catalog
 from runwatch.watch import Watch
 
 if TYPE_CHECKING:

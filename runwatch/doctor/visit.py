@@ -13,7 +13,7 @@ from runwatch.model.readings import LogChunk, LogId, Reading
 from runwatch.monitor import NO_STEPS
 from runwatch.options import Options
 from runwatch.redaction.redactor import the_redactor
-from runwatch.user_catalog import load_catalog
+from runwatch.setup.user_catalog import load_catalog
 from runwatch.wiring import watch_for
 
 _MAX_CENSUSES = 32

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from runwatch.ending import Ending
 from runwatch.model.readings import JobReading
+from runwatch.modes.ending import Ending
+from runwatch.modes.vigil import Vigil
 from runwatch.options import Options
-from runwatch.vigil import Vigil
 from runwatch.watch import Watch
 from tests.support.scene import Scene
 from tests.support.snapshots import NOW, healthy, hung, no_runs, saved_log, with_run

@@ -66,7 +66,7 @@ def test_the_manuals_example_loads_and_shows_every_setting():
 def test_a_default_gives_way_to_an_option(monkeypatch):
     configure("[defaults]\ninterval = 5\ntheme = 'light'")
     taken = []
-    monkeypatch.setattr("runwatch.once.run_once", lambda options: taken.append(options) or 0)
+    monkeypatch.setattr("runwatch.modes.once.run_once", lambda options: taken.append(options) or 0)
     monkeypatch.setattr("sys.argv", ["runwatch", "--once", "--interval", "2"])
     assert main() == 0
     assert (taken[0].interval, taken[0].theme) == (2, "light")

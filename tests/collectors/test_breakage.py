@@ -20,7 +20,7 @@ from runwatch.collectors.probe.frames import Decoder
 from runwatch.model.readings import HostStatus, LogChunk, ProcessReading
 from runwatch.monitor import Monitor
 from runwatch.reports.formats import render
-from runwatch.user_catalog import load_catalog
+from runwatch.setup.user_catalog import load_catalog
 from tests.support.watching import append, eventually, here, shell_job, watching
 
 

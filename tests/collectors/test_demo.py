@@ -19,7 +19,7 @@ from runwatch.model.readings import (
     SystemReading,
 )
 from runwatch.monitor import Monitor
-from runwatch.user_catalog import load_catalog
+from runwatch.setup.user_catalog import load_catalog
 
 NOW = 1_800_000_000.0
 GIB = 1 << 30

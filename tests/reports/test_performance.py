@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from runwatch.model.steps import StepRange
+from runwatch.refinements.step_range import narrowed
 from runwatch.reports.formats import render
 from runwatch.reports.summary import performance
 from runwatch.reports.wall_time import wall_time
-from runwatch.step_range import narrowed
 from tests.support import snapshots
 from tests.support.golden import assert_as_approved
 from tests.support.snapshots import NOW, run_of, table

@@ -7,12 +7,12 @@ from pathlib import Path
 from runwatch.console import Exit, interrupt_deferred, say, write
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
+from runwatch.modes.vigil import Vigil
 from runwatch.options import Options
 from runwatch.reports.ascii import to_ascii
 from runwatch.reports.formats import format_for, render
 from runwatch.reports.performance import no_steps_in_range
 from runwatch.reports.wording import NO_RANK_FOR_STACKS
-from runwatch.vigil import Vigil
 from runwatch.wiring import watch_for
 
 

@@ -21,7 +21,7 @@ from runwatch.recording.frames import is_recording
 from runwatch.recording.reader import Recording
 from runwatch.recording.recorder import Recorder
 from runwatch.replay import Replay
-from runwatch.user_catalog import load_catalog
+from runwatch.setup.user_catalog import load_catalog
 
 
 def check_recording_options(options: Options) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from runwatch.console import Exit, interrupt_deferred, say, write
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
-from runwatch.once import check_output, messages
+from runwatch.modes.once import check_output, messages
+from runwatch.modes.vigil import Vigil
 from runwatch.options import Options
 from runwatch.reports.ascii import to_ascii
 from runwatch.reports.events import event_line
 from runwatch.reports.formats import format_for
-from runwatch.vigil import Vigil
 from runwatch.wiring import watch_for
 
 _JSON_LINES = (".jsonl", ".ndjson")

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from runwatch.collectors.targets import Targets, parse_targets, split_hosts
-from runwatch.hostfile import read_hostfile
 from runwatch.locations import config_folder
 from runwatch.model.problem import Problem
 from runwatch.options import Options
+from runwatch.setup.hostfile import read_hostfile
 
 Groups = Mapping[str, Sequence[str]]
 

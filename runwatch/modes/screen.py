@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from runwatch.collectors.prompts import terminal
 from runwatch.console import Exit
-from runwatch.crash import report_crash
 from runwatch.model.problem import Problem
+from runwatch.modes.crash import report_crash
 from runwatch.options import Options
 from runwatch.redaction.feed import redacted_feed
 from runwatch.redaction.redactor import the_redactor

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from runwatch.console import Exit
-from runwatch.ending import Ending
 from runwatch.model.differ import Differ
 from runwatch.model.events import Event, FindingEvent
 from runwatch.model.snapshot import Snapshot
+from runwatch.modes.ending import Ending
 from runwatch.options import Options
 from runwatch.watch import Watch
 

@@ -1,0 +1,1 @@
+"""The ways to run: the app, one snapshot, or events."""

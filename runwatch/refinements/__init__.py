@@ -1,0 +1,1 @@
+"""What an option adds to each snapshot, or takes away."""

@@ -1,0 +1,1 @@
+"""What the options and the user's files stand for: targets, sources, formats, recordings."""
