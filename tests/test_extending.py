@@ -1,0 +1,146 @@
+"""Each kind of addition takes one new file and at most one line elsewhere, as the docs say."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import runwatch
+
+FORMAT = """
+[[line]]
+needle = "@@ beat"
+match = '@@ beat (?P<step>\\d+) ~(?P<loss>{number})'
+
+[[example]]
+text = "@@ beat 1 ~2.5"
+steps.1 = { loss = 2.5 }
+"""
+SIGNATURE = """
+[[error]]
+kind = "storage"
+title = "lost the tape robot"
+needle = "TapeRobotLost"
+advice = "Find the robot."
+final = true
+example = "TapeRobotLost: arm 2"
+"""
+DETECTOR = """
+from dataclasses import dataclass
+from runwatch.findings.detector import Detector
+from runwatch.model.findings import Finding
+
+@dataclass
+class Brevity(Detector):
+    kind = "brevity"
+
+    def check(self, run, now):
+        yield Finding(self.kind, "info", f"It made {run.step} steps", "Go on.")
+"""
+VENDOR = """
+from runwatch.collectors.vendors.tool import Report
+from runwatch.model.devices import Device
+
+class AbacusSmi:
+    program = "abacus-smi"
+
+    def read(self):
+        output = yield ("--name",)
+        return Report((Device(0, "abacus", output.stdout.strip()),))
+"""
+VIEW = """
+from textual.widgets import Static
+from runwatch.tui.view import View
+
+class StepView(View):
+    def compose(self):
+        yield Static()
+
+    def draw(self, snapshot):
+        self.query_one(Static).update(f"a view of step {self.run.step}")
+"""
+PRESS_THE_KEY = """
+import asyncio
+from runwatch.options import Options
+from runwatch.tui.app import RunwatchApp
+from runwatch.wiring import watch_for
+from tests.support.terminal import Terminal
+
+async def main():
+    async with RunwatchApp(watch_for(Options(("train.log",)), previews=False)).run_test() as pilot:
+        terminal = Terminal(pilot)
+        await terminal.sees("step 7")
+        await terminal.press("u")
+        await terminal.sees("a view of step 7")
+        print(terminal.text)
+
+asyncio.run(main())
+"""
+
+
+class Fork:
+    """A copy of the package in the working folder, where Python finds it first."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._package = folder / "runwatch"
+        shutil.copytree(Path(runwatch.__file__).parent, self._package)
+
+    def add(self, path, text):
+        (self._package / path).write_text(text)
+
+    def add_line(self, path, after, line):
+        file = self._package / path
+        file.write_text(file.read_text().replace(after, f"{after}\n    {line}", 1))
+
+    def python(self, *arguments):
+        paths = {
+            "PATH": f"{self.folder}:{os.environ['PATH']}",
+            "PYTHONPATH": str(Path(__file__).parents[1]),
+        }
+        command = [sys.executable, *arguments]
+        return subprocess.check_output(command, cwd=self.folder, env=os.environ | paths, text=True)
+
+    def snapshot(self, *targets):
+        return json.loads(self.python("-m", "runwatch", "--format", "json", *targets))
+
+
+@pytest.fixture
+def fork(tmp_path):
+    return Fork(tmp_path)
+
+
+def test_a_format_a_signature_and_a_detector_are_a_file_each(fork):
+    fork.add("logs/formats/beats.toml", FORMAT)
+    fork.add("logs/errors/tapes.toml", SIGNATURE)
+    fork.add("findings/detectors/brevity.py", DETECTOR)
+    (fork.folder / "train.log").write_text("@@ beat 1 ~2.5\n@@ beat 2 ~2.4\nTapeRobotLost: arm 1\n")
+
+    (run,) = fork.snapshot("train.log")["runs"]
+
+    assert (run["formats"], run["cause"]["kind"]) == (["beats"], "storage")
+    assert "It made 2 steps" in [finding["summary"] for finding in run["findings"]]
+
+
+def test_a_vendor_is_a_file_and_a_line(fork):
+    fork.add("collectors/vendors/abacus.py", VENDOR)
+    fork.add_line("collectors/vendors/registry.py", "_TOOLS = (", '"abacus:AbacusSmi",')
+    tool = fork.folder / "abacus-smi"
+    tool.write_text("#!/bin/sh\necho Beads 9\n")
+    tool.chmod(0o755)
+
+    (host,) = fork.snapshot()["hosts"]
+
+    assert ("abacus", "Beads 9") in [(each["vendor"], each["name"]) for each in host["devices"]]
+
+
+def test_a_view_is_a_file_and_a_line(fork):
+    fork.add("tui/step_view.py", VIEW)
+    fork.add_line("tui/places.py", "_VIEWS = {", '"step": ("u", "step_view:StepView", "The step"),')
+    (fork.folder / "train.log").write_text("".join(f"step {n} loss 2.{n}\n" for n in range(1, 8)))
+
+    assert "a view of step 7" in fork.python("-c", PRESS_THE_KEY)
