@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster lint bench screenshots system-packages
+.PHONY: demo test test-cluster fuzz lint bench screenshots system-packages
 
 demo: .venv/has-app
 	$(BIN)/runwatch --demo
@@ -12,6 +12,10 @@ test: .venv/has-test system-packages
 # The tests that run real jobs. PyTorch makes this a large download.
 test-cluster: .venv/has-test .venv/has-cluster system-packages
 	$(BIN)/pytest -rs -n 2 -m cluster
+
+# FUZZ="csv slurm --seconds 600" chooses the targets, and the time for each.
+fuzz: .venv/has-test
+	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 lint: .venv/has-lint
 	$(BIN)/ruff format --check .

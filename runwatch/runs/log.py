@@ -30,6 +30,7 @@ from runwatch.runs.track import Track
 _FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
 _AT_REST_S = 60
 _ERROR_LINES_KEPT = 100_000
+_TRIPPED = "its parser failed ({}), so the rest is not read; please report this bug in runwatch"
 
 
 class Log:
@@ -53,6 +54,7 @@ class Log:
         self.unfinished_errors: list[Error] = []  # in a last line that has no end yet
         self._error_lines: deque[int] = deque(maxlen=_ERROR_LINES_KEPT)
         self._gauge = FloodGauge()
+        self._has_tripped = False
         self._generation = 0
         self._outdated = False  # the steps so far are of a metric file that has been rewritten
         self._reached: int | None = None
@@ -91,6 +93,15 @@ class Log:
         return self.last_mark is not None and self.last_mark.kind == "finish"
 
     def read(self, chunk: LogChunk) -> None:
+        if self._has_tripped:
+            return
+        try:
+            self._read(chunk)
+        except Exception as error:  # A log that trips its parser must not cost us the others.
+            self.stream.refuse(_TRIPPED.format(type(error).__name__))
+            self._has_tripped, self.caught_up = True, False
+
+    def _read(self, chunk: LogChunk) -> None:
         if self._gauge.has_overflowed:
             self.stream.refuse(FLOODED)
             self.caught_up = False  # so its silence says nothing about the job

@@ -21,6 +21,7 @@ from runwatch.recording.frames import is_recording
 from runwatch.recording.reader import Recording
 from runwatch.recording.recorder import Recorder
 from runwatch.replay import Replay
+from runwatch.setup.pattern_trial import is_too_slow
 from runwatch.setup.user_catalog import load_catalog
 
 
@@ -66,12 +67,13 @@ def replay_for(
     """Runs are judged by the recorded settings. `--pattern` and `--hang-after` go before them."""
     recording = Recording(path)
     session = recording.session
-    patterns = [pattern for pattern in session.patterns if _is_usable(pattern)]
+    flaws = {pattern: _flaw(pattern, recording) for pattern in session.patterns}
+    patterns = [pattern for pattern, flaw in flaws.items() if not flaw]
     catalog, problems = load_catalog([*dict.fromkeys((*options.patterns, *patterns))])
     problems += [
-        f"{path}: the recorded --pattern {pattern!r} is not valid, and is left out"
-        for pattern in session.patterns
-        if pattern not in patterns
+        f"{path}: the recorded --pattern {pattern!r} {flaw}, and is left out"
+        for pattern, flaw in flaws.items()
+        if flaw and pattern not in options.patterns
     ]
     policy = Policy(
         session.interval_s,
@@ -108,12 +110,12 @@ def _check_nothing_live(options: Options) -> None:
         raise Problem(f"--replay shows only what was recorded; leave out either it or {name}")
 
 
-def _is_usable(pattern: str) -> bool:
+def _flaw(pattern: str, recording: Recording) -> str | None:
     try:
-        pattern_format(pattern)
-    except (Problem, RecursionError):
-        return False
-    return True
+        format = pattern_format(pattern)
+    except Problem:
+        return "is not valid"
+    return "takes too long on its logs" if is_too_slow(format, recording.entries()) else None
 
 
 def _still_known(recorded: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:

@@ -18,7 +18,7 @@ def pattern_format(pattern: str) -> Format:
     source = _PERL_GROUP.sub("(?P<", pattern)
     try:
         groups = re.compile(expand(source)).groupindex.keys()
-    except (re.error, OverflowError) as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise Problem(f"--pattern {pattern!r} is not a valid regular expression: {error}") from None
     if not groups - {*COUNTERS, "rank", "local_rank", "host"}:
         raise Problem(f"--pattern {pattern!r} names no metric; use named groups, as in {_EXAMPLE}")

@@ -1,0 +1,104 @@
+"""Every parser, with its seeds."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from random import Random
+
+from runwatch.collectors.vendors.amd_smi import AmdSmi
+from runwatch.collectors.vendors.npu_smi import NpuSmi
+from runwatch.collectors.vendors.nvidia_smi import NvidiaSmi
+from runwatch.collectors.vendors.rocm_smi import RocmSmi
+from runwatch.prometheus.exporter import parse_place
+from runwatch.refinements.step_range import narrowed, parse_steps
+from tests.fuzz import drivers, seeds
+from tests.fuzz.mutate import mutate
+from tests.support import stand_in_tools as tools
+from tests.support.events import event, loss_events, nested
+from tests.support.recordings import VERSION_1
+from tests.support.scene import Scene, megatron_log
+
+
+@dataclass
+class Target:
+    run: Callable[[bytes], object]
+    find_seeds: Callable[[], Iterable[bytes]]
+
+    @cached_property
+    def seeds(self):
+        return list(self.find_seeds())
+
+    def input(self, number):
+        """The same number gives the same input."""
+        random = Random(number)
+        return mutate(random.choice(self.seeds), self.seeds, random)
+
+
+def _file(path, find_seeds):
+    return Target(partial(drivers.log, path), find_seeds)
+
+
+def _vendor(tool, program, *variants):
+    return Target(partial(drivers.vendor, tool), partial(seeds.answers, tool, program, *variants))
+
+
+def _argument(parse, *words):
+    return Target(lambda data: parse(drivers.argument(data)), partial(seeds.encoded, *words))
+
+
+def _steps(text):
+    steps = parse_steps(text)
+    drivers.show(narrowed(steps, Scene().write(megatron_log([3, 2.5, 2.2, 2.1])).snapshot()))
+
+
+def _event_contents():
+    tensor = nested(0x42, b"\x08\x01" + nested(0x22, b"\0\0\x20\x40"))
+    return [event(2, "train/loss", value)[12:-4] for value in (2.5, tensor)]
+
+
+_ROCM = [{"rocm": release} for release in (6.0, 6.1, 6.2, 7.0)]
+
+TARGETS = {
+    "log-formats": _file("train.log", seeds.examples),
+    "log-errors": _file("train.log", seeds.errors),
+    "log-long": _file("train.log", seeds.long_logs),
+    "csv": _file("metrics.csv", seeds.tables),
+    "json-lines": _file("metrics.jsonl", seeds.step_lines),
+    "trainer-state": _file("trainer_state.json", seeds.trainer_states),
+    "event-file": _file(drivers.EVENTS, lambda: [loss_events([3, 2.5, 2.2])]),
+    "event-record": Target(drivers.event_record, _event_contents),
+    "event-values": Target(drivers.scalars, seeds.scalars),
+    "npu-smi": _vendor(NpuSmi, tools.npu_smi, *({"layout": name} for name in tools.NAMES)),
+    "nvidia-smi": _vendor(NvidiaSmi, tools.nvidia_smi, {}, {"old_driver": True}),
+    "amd-smi": _vendor(AmdSmi, tools.amd_smi, *_ROCM),
+    "rocm-smi": _vendor(RocmSmi, tools.rocm_smi, *_ROCM),
+    "probe-wire": Target(drivers.probe_wire, lambda: map(drivers.as_wire, seeds.probe_messages())),
+    "probe-messages": Target(
+        lambda data: drivers.probe_wire(drivers.as_wire(data)), seeds.probe_messages
+    ),
+    "slurm": Target(drivers.slurm, seeds.slurm_answers),
+    "targets": _argument(
+        lambda word: drivers.targets([word], {"a100": ["gpu[1-2]"]}),
+        *("node[01-16,20],@a100", "ssh://ada@n1:2222", "[::1]:22", "n1:/logs/*.log", "~/a.log"),
+    ),
+    "hostfile": Target(
+        drivers.hostfile,
+        lambda: [b"n1 slots=8 port=22 user=ada\nn2:8 # two\n^n3\nn[4-6] 8\n[::1]:2222\n"],
+    ),
+    "config": Target(drivers.config, partial(seeds.documented_toml, "configuration.md")),
+    "user-format": Target(
+        partial(drivers.user_catalog, "formats/own.toml"), partial(seeds.built_in_toml, "formats")
+    ),
+    "user-errors": Target(
+        partial(drivers.user_catalog, "errors/own.toml"), partial(seeds.built_in_toml, "errors")
+    ),
+    "pattern": Target(
+        drivers.pattern, lambda: [rb"it (?P<step>\d{1,9}) L=(?P<loss>{number})", rb"(?<loss>\S+)$"]
+    ),
+    "steps": _argument(_steps, "2:3", "101:", ":200"),
+    "prometheus": _argument(parse_place, "9464", "127.0.0.1:9464", "[::1]:9464"),
+    "recording-file": Target(drivers.recording, lambda: [VERSION_1.read_bytes()]),
+    "recording-frames": Target(
+        lambda data: drivers.recording(drivers.as_recording(data)), seeds.recorded
+    ),
+}
