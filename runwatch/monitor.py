@@ -103,7 +103,8 @@ class Monitor:
 
     def is_text(self, chunk: LogChunk) -> bool:
         """Whether a chunk that has been folded belongs to the lines of a log."""
-        return not chunk.preview and not self._cluster.logs[chunk.log].stream.binary
+        log = self._cluster.logs.get(chunk.log)
+        return not chunk.preview and log is not None and not log.stream.binary
 
     def notes_on(self, run_id: str, id: LogId) -> Notes:
         log = self._cluster.logs.get(id)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from runwatch.model.stacks import Frame, StackGroup, Stacks
 from runwatch.model.units import rank_ranges
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 
 _COLLECTIVE = re.compile(
     r"_?(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|broadcast|(monitored_)?barrier"

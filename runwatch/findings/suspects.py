@@ -7,7 +7,7 @@ from runwatch.findings.silence import Silence
 from runwatch.findings.stacks import odd_group
 from runwatch.model.findings import Evidence
 from runwatch.model.stacks import Stacks
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.motion import Effort
 from runwatch.runs.run import RunFacts
 

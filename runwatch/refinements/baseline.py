@@ -35,6 +35,7 @@ class Baseline:
         if baseline is None:
             return replace(snapshot, problems=(*snapshot.problems, next(self._why_none(latest))))
         runs = tuple(replace(run, comparison=self._compare(run, baseline)) for run in snapshot.runs)
+        self._known = {run.id: self._known[run.id] for run in runs}
         return replace(snapshot, runs=runs)
 
     def _follow(self, emit: Callable[[Reading], None]) -> None:

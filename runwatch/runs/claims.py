@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from runwatch.logs.metrics.paths import named_like_metrics
 from runwatch.model.readings import LogId, ProcessReading, RankProcess
-from runwatch.runs.jobs import Job, Jobs
+from runwatch.runs.job import Job
+from runwatch.runs.jobs import Jobs
 
 
 class Claims:

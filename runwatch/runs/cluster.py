@@ -19,7 +19,8 @@ from runwatch.model.readings import (
 from runwatch.model.text import plain
 from runwatch.runs.claims import Claims
 from runwatch.runs.hosts import HostRecord, printable
-from runwatch.runs.jobs import Job, Jobs
+from runwatch.runs.job import Job
+from runwatch.runs.jobs import Jobs
 from runwatch.runs.launches import group_by_launch
 from runwatch.runs.log import Log
 from runwatch.runs.run import RunFacts
@@ -34,6 +35,7 @@ class Cluster:
         self._catalog = catalog
         self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
         self._bytes: dict[LogId, tuple[int, int]] = {}  # read, and in all
+        self._dropped: set[LogId] = set()  # with their jobs
         self._jobs = Jobs()
         self._claims = Claims(self._jobs)
         self._runs: dict[Job | LogId, RunFacts] = {}
@@ -41,13 +43,13 @@ class Cluster:
 
     def fold(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
         if isinstance(reading, LogChunk):
+            if reading.log in self._dropped and not reading.data:
+                return
             self._read(reading)
             if not reading.preview:
                 self._bytes[reading.log] = (reading.offset + len(reading.data), reading.size)
         elif isinstance(reading, LogProblem):
-            self.unreadable[reading.log] = reading.message
-            if log := self.logs.get(reading.log):
-                log.caught_up = False  # so its silence says nothing about the job
+            self._see_problem(reading)
         elif isinstance(reading, JobReading):
             self._see_job(reading)
         else:
@@ -56,6 +58,7 @@ class Cluster:
                 self._jobs.see_devices(reading)
             elif isinstance(reading, ProcessReading):
                 self._claims.see_processes(reading)
+                self._drop_old_jobs()
             elif isinstance(reading, StackReading):
                 self._jobs.see_stacks(reading)
             self.hosts.setdefault(reading.host, HostRecord(reading.host)).see(reading)
@@ -119,6 +122,26 @@ class Cluster:
             run.scheduled = self.scheduled if run is latest else None
         return ordered
 
+    def _drop_old_jobs(self) -> None:
+        dropped = self._jobs.drop_oldest(
+            lambda job: not job.presumed or any(self.logs[id].tracks for id in self._own(job))
+        )
+        if dropped:
+            in_use = {id for job in self._jobs for id in job.logs}
+            for id in {id for job in dropped for id in job.logs} - in_use:
+                self._dropped.add(id)
+                for known in (self.logs, self._previews, self._bytes, self.unreadable):
+                    known.pop(id, None)
+
+    def _own(self, job: Job) -> list[LogId]:
+        return [id for id in (*job.logs, *self._claims.of(job)) if id in self.logs]
+
+    def _see_problem(self, problem: LogProblem) -> None:
+        if problem.log not in self._dropped:
+            self.unreadable[problem.log] = problem.message
+        if log := self.logs.get(problem.log):
+            log.caught_up = False  # so its silence says nothing about the job
+
     def _see_job(self, reading: JobReading) -> None:
         if self.scheduled and self.scheduled.state == "suspended":
             for host in self.hosts.values():  # The silence until now was no hang.
@@ -133,14 +156,16 @@ class Cluster:
         for id in [id for id in self.unreadable if _covers(id, chunk.log)]:
             del self.unreadable[id]
         if chunk.preview:
-            preview = self._previews[chunk.log] = Log(chunk.log, self._catalog, partial=True)
+            preview = Log(chunk.log, self._catalog, partial=True)
             first_whole_line = max(chunk.data.find(b"\n"), 0)
             preview.read(replace(chunk, data=chunk.data[first_whole_line:], size=0))
-            if not preview.tracks:
-                del self._previews[chunk.log]
+            if preview.tracks:
+                self._previews[chunk.log] = preview
             return
         if chunk.log not in self.logs:
-            self.logs[chunk.log] = Log(chunk.log, self._catalog)
+            taken_up = chunk.log in self._dropped and chunk.offset > 0
+            self.logs[chunk.log] = Log(chunk.log, self._catalog, partial=taken_up)
+            self._dropped.discard(chunk.log)
         self.logs[chunk.log].read(chunk)
         if chunk.reaches_end:
             self._previews.pop(chunk.log, None)

@@ -34,8 +34,9 @@ class History:
     def _thin(self) -> None:
         times, values = self._times, self._values
         half = len(times) // 2
-        edges = times[0] + np.arange(1, half // 2) * (times[half] - times[0]) / (half // 2)
-        stretches = edges.searchsorted(times[:half], "right")
+        # Edges that moved would hand the last stretch's peak on and on, and leave a gap behind it.
+        least_s = max(np.ptp(times[:half]), 1) / (half * 3 // 4 - 1)
+        stretches = times[:half] // 2 ** np.ceil(np.log2(least_s))
         order = np.lexsort((values[:half], stretches))
         peaks = order[np.append(np.diff(stretches[order]) != 0, True)]
         kept = np.append(peaks, np.arange(half, len(times)))

@@ -9,7 +9,7 @@ from runwatch.model.snapshot import Rank, RankState
 from runwatch.model.steps import StepTable
 from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.log import Log
 from runwatch.runs.pace import with_derived
 from runwatch.runs.roster import Roster

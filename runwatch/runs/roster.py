@@ -7,7 +7,7 @@ from functools import cached_property
 
 from runwatch.model.readings import LogId
 from runwatch.model.records import Speaker
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.labels import Labels, node_of
 
 _NUMBER_IN_PATH = re.compile(

@@ -13,7 +13,7 @@ from runwatch.model.setup import Setup
 from runwatch.model.snapshot import Rank
 from runwatch.model.text import plain
 from runwatch.runs.hosts import HostRecord
-from runwatch.runs.jobs import Job, Member
+from runwatch.runs.job import Job, Member
 from runwatch.runs.log import Log
 from runwatch.runs.pace import recent_pace
 from runwatch.runs.ranks import RankBuilder

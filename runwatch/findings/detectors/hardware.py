@@ -8,7 +8,7 @@ from runwatch.findings.detector import Detector
 from runwatch.findings.machine.faults import DeviceFault, faults_of, fold
 from runwatch.model.findings import Finding
 from runwatch.runs.hosts import HostRecord
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.run import RunFacts
 
 _AFTERMATH_S = 60.0  # a fault can show this long after the run that it ended

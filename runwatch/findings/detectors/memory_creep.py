@@ -13,7 +13,7 @@ from runwatch.findings.machine.workload import work_grew
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.steps import StepTable
 from runwatch.model.units import counted, duration, gib
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.run import RunFacts
 
 _GIB = 2**30

@@ -13,7 +13,7 @@ from runwatch.model.devices import Device
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.steps import Floats, Ints
 from runwatch.model.units import duration
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.run import RunFacts
 
 _CLOCK, _USE, _POWER = range(3)

@@ -8,7 +8,7 @@ from runwatch.findings.machine.spells import QUOTED, Spells, ranks_named
 from runwatch.model.devices import Device
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.units import duration
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.run import RunFacts
 
 

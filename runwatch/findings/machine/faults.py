@@ -11,7 +11,7 @@ from runwatch.model.findings import SEVERITIES, Evidence, Finding, Severity
 from runwatch.model.units import counted
 from runwatch.runs.ailments import Ailment, Xid
 from runwatch.runs.hosts import HostRecord
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 
 _REPAIR = "Leave this host out, resume from a checkpoint, and have the device reset or replaced."
 _WATCH = "Training may go on. Save checkpoints often, and tell whoever looks after the host."

@@ -8,7 +8,7 @@ from runwatch.findings.detector import Detector
 from runwatch.model.findings import Finding
 from runwatch.model.system import System
 from runwatch.runs.hosts import HostRecord
-from runwatch.runs.jobs import Member
+from runwatch.runs.job import Member
 from runwatch.runs.run import RunFacts
 
 _FRESH_S = 30.0
