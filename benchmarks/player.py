@@ -1,0 +1,142 @@
+"""Play the probes of many nodes from one process, after the frames of one real probe.
+
+`python -m benchmarks.player NODES COMMAND…` records the probe behind a command that gives a `sh`,
+then listens. Each connection is the next node, and a line is printed when it has sent its log.
+"""
+
+import asyncio
+import itertools
+import json
+import sys
+import threading
+import time
+from contextlib import suppress
+from unittest.mock import patch
+
+from benchmarks.nodes import RANKS_A_NODE, device_table, step_line
+from runwatch.collectors.command import CommandTransport
+from runwatch.collectors.hosts import HostPlan, HostSource
+from runwatch.collectors.link import Frame, Link
+from runwatch.collectors.probe.frames import Decoder, Message, encode
+from runwatch.collectors.probe.main import HEARTBEAT_S
+from runwatch.model.readings import CaughtUp
+
+PORT = 2100
+_FIRST_STEPS = 1000
+
+
+def record(command: list[str]) -> dict[str, Message]:
+    """The last message of each kind, up to the first full snapshot."""
+    messages, done, receive = {}, threading.Event(), Link.receive
+
+    def overhear(link: Link, timeout_s: float):
+        frame: Frame
+        for frame in receive(link, timeout_s):
+            messages[frame.message["kind"]] = frame.message
+            yield frame
+
+    plan = HostPlan("model", CommandTransport(command))
+    source = HostSource([plan], extra_logs=(), interval_s=2, previews=False)
+    with patch.object(Link, "receive", overhear):
+        source.start(lambda reading: isinstance(reading, CaughtUp) and done.set())
+        done.wait()
+        source.stop()
+    return messages
+
+
+class Node:
+    def __init__(
+        self, model: dict[str, Message], number: int, nodes: int, writer: asyncio.StreamWriter
+    ) -> None:
+        self._model, self._writer = model, writer
+        self._name = f"node{number + 1:03}"
+        self._prints_steps = number == nodes - 1
+        self._tick = number
+        self._steps = itertools.count(1)
+        self._log_id, self._log_size = None, 0
+        self._survey = json.loads(json.dumps(model["survey"]))
+        for rank in self._survey["ranks"]:
+            rank["rank"] = number * RANKS_A_NODE + rank["local_rank"]
+            rank["world_size"] = nodes * RANKS_A_NODE
+        for log in self._survey["logs"]:
+            log["identity"] += self._name
+
+    async def serve(self, reader: asyncio.StreamReader) -> None:
+        await reader.readuntil(b"exit; }\n")
+        self._writer.write(b"runwatch-probe:ready\n")
+        await reader.readexactly(int(await reader.readexactly(8)))
+        decoder = Decoder()
+        while received := await reader.read(1 << 16):
+            for request, _ in decoder.feed(received):
+                self._answer(request)
+
+    def _answer(self, request: Message) -> None:
+        match request:
+            case {"kind": "settings", "interval_s": interval_s}:
+                self._play("hello", hostname=self._name, boot_id=self._name)
+                self._play("checkup")
+                self._play("kernel", lines=[])
+                self._every(HEARTBEAT_S, lambda: self._send({"kind": "heartbeat"}))
+                self._every(interval_s, lambda: self._look(interval_s))
+                self._every(interval_s, lambda: self._play("system"), after_s=0.1)
+            case {"kind": "holders", "pids": pids}:
+                self._survey["listed"] = pids
+                self._send(self._survey)
+            case {"kind": "run", "program": "npu-smi", "id": number}:
+                pids = [rank["pid"] for rank in self._survey["ranks"]]
+                table = device_table(pids, self._tick).encode()
+                self._play("tool_output", table, id=number, split=len(table))
+            case {"kind": "run", "id": number}:
+                self._play("tool_missing", id=number)
+            case {"kind": "follow", "logs": [log]}:
+                self._log_id = log["id"]
+                self._write_log(_FIRST_STEPS if self._prints_steps else 0, f"> {self._name}\n")
+                print(self._name, flush=True)
+
+    def _look(self, passed_s: float) -> None:
+        self._tick += 1
+        for rank in self._survey["ranks"]:
+            rank["age_s"] += passed_s
+            rank["launcher_age_s"] += passed_s
+            rank["activity"]["cpu_s"] += passed_s
+            rank["activity"]["wakeups"] += 100 + self._tick % 9
+            rank["activity"]["io_bytes"] += 1 << 20
+        self._send(self._survey)
+        if self._prints_steps and self._log_id:
+            self._write_log(1)
+
+    def _write_log(self, steps: int, heading: str = "") -> None:
+        data = (heading + "".join(map(step_line, itertools.islice(self._steps, steps)))).encode()
+        offset, self._log_size = self._log_size, self._log_size + len(data)
+        self._play("chunk", data, id=self._log_id, offset=offset, size=self._log_size, age_s=0)
+
+    def _every(self, seconds: float, act, after_s: float = 0) -> None:
+        def again() -> None:
+            if not self._writer.is_closing():
+                act()
+                self._every(seconds, act, seconds)
+
+        asyncio.get_running_loop().call_later(after_s, again)
+
+    def _play(self, kind: str, data: bytes = b"", **changes: object) -> None:
+        self._send(self._model[kind] | changes, data)
+
+    def _send(self, message: Message, data: bytes = b"") -> None:
+        self._writer.write(encode(message | {"clock": time.monotonic()}, data))
+
+
+async def main(nodes: int, model: dict[str, Message]) -> None:
+    numbers = itertools.count()
+
+    async def meet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, EOFError):
+            await Node(model, next(numbers), nodes, writer).serve(reader)
+        writer.close()
+
+    server = await asyncio.start_server(meet, "127.0.0.1", PORT)
+    print("listening", flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1]), record(sys.argv[2:])))
