@@ -2,6 +2,7 @@
 
 import glob
 import ipaddress
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,12 +13,15 @@ import hostlist
 from runwatch.model.problem import Problem
 
 MOST_HOSTS = 4096
+MOST_NAMES = 4 * MOST_HOSTS  # before those that are named twice are merged
 
 _SCHEME = "ssh://"
 _KIND = re.compile(r"(pods?|deploy(ment)?|statefulset|sts|job)(\.apps|\.batch)?/(?=\w)")
 _HOSTS_AND_LOGS = re.compile(r"(?P<hosts>[^/]+?):(?P<logs>[/~].*)", re.DOTALL)
 _FILE_ENDING = re.compile(r"\.(log|txt|out|err|jsonl?|csv|gz|bz2|xz|zst)(\.\d+)?$", re.IGNORECASE)
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+_BETWEEN_COMMAS = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_SPAN = re.compile(r"(?<![0-9])([0-9]{1,18})-([0-9]{1,18})")
 # Names end up in `ssh`'s arguments and in ProxyCommand, so they hold nothing that either reads.
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _USER = re.compile(r"\w[\w.@+-]*", re.ASCII)
@@ -60,6 +64,8 @@ def parse_hosts(word: str, *, pods: bool = False) -> list[HostTarget]:
     parts, logs = split_hosts(word.removeprefix(kind))
     if not parts:
         raise Problem(f"{word!r} names no host or file; write for example node01 or train.log")
+    if sum(map(_count, parts)) > MOST_NAMES:
+        raise Problem(f"{word!r} names too many hosts; name at most {MOST_HOSTS}")
     return [
         replace(
             host, name=kind + host.name, address=kind + host.address, logs=(logs,) if logs else ()
@@ -74,7 +80,7 @@ def split_hosts(word: str) -> tuple[list[str], str | None]:
     names, logs = word.removeprefix(_SCHEME), None
     if match := _HOSTS_AND_LOGS.fullmatch(names):
         names, logs = match["hosts"], match["logs"]
-    return [part for part in _COMMA_OUTSIDE_BRACKETS.split(names.removesuffix("/")) if part], logs
+    return _BETWEEN_COMMAS.findall(names.removesuffix("/")), logs
 
 
 def _local_paths(word: str) -> list[str]:
@@ -93,6 +99,14 @@ def _looks_like_a_file(word: str) -> bool:
     if re.match(r"[\w@.,\[\]-]+:", word):  # node01:train.log was meant for a host
         return False
     return bool(re.search(r"[/*?]|^[.~]", word) or _FILE_ENDING.search(word))
+
+
+def _count(part: str) -> int:
+    """How many names its ranges would give, without making them."""
+    return math.prod(
+        1 + ranges.count(",") + sum(max(int(b) - int(a), 0) for a, b in _SPAN.findall(ranges))
+        for ranges in _BRACKETS.findall(part)
+    )
 
 
 def _expand(part: str) -> list[HostTarget]:
@@ -128,7 +142,7 @@ def _names(pattern: str, part: str) -> list[str]:
         return [pattern]
     try:
         names: list[str] = hostlist.expand_hostlist(pattern)
-    except (hostlist.BadHostlist, ValueError) as error:
+    except (hostlist.BadHostlist, ValueError, RecursionError) as error:
         raise Problem(
             f"{part!r} is not a range of hosts ({error}); write for example 'node[01-16,20]'"
         ) from None

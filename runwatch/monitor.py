@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
+
 from runwatch.findings.detectors.hardware import host_faults
 from runwatch.findings.detectors.unreachable import out_of_reach, unreachable
 from runwatch.findings.examiner import Examiner
@@ -71,6 +73,10 @@ class Monitor:
             self._cluster.fold(reading)
 
     def snapshot(self, now: float) -> Snapshot:
+        with np.errstate(all="ignore"):  # A diverged run's figures overflow, and inf is the answer.
+            return self._snapshot(now)
+
+    def _snapshot(self, now: float) -> Snapshot:
         runs = self._cluster.runs()
         self._examiners = {
             run: self._examiners.get(run) or Examiner(run, self._policy) for run in runs

@@ -118,7 +118,7 @@ def _expand(pattern: str, fields: Fields, batch_host: str) -> str:
 
 
 def _nodes(listed: str) -> tuple[str, ...]:
-    with suppress(hostlist.BadHostlist, ValueError):
+    with suppress(hostlist.BadHostlist, ValueError, RecursionError):
         names = hostlist.expand_hostlist(listed)
         return tuple(name for name in names if re.fullmatch(r"\w[\w.-]*", name, re.ASCII))
     return ()

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -31,6 +32,18 @@ def _parsed(text: str) -> dict[str, Any]:
         return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
 
 
+def compiled(source: str) -> re.Pattern[str]:
+    """A user's regular expression. Raises ValueError, whatever is wrong with it."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of what a later Python may make of it
+            return re.compile(source)
+    except (re.error, OverflowError) as error:
+        raise ValueError(error) from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 class Section:
     """One table of a file."""
 
@@ -47,8 +60,10 @@ class Section:
             raise Problem(f"{path}: {error.strerror}; check its permissions") from None
         except UnicodeDecodeError:
             raise Problem(f"{path}: not UTF-8; save it in that encoding") from None
-        except tomllib.TOMLDecodeError as error:
+        except ValueError as error:
             raise Problem(f"{path}: not valid TOML: {error}") from None
+        except RecursionError:
+            raise Problem(f"{path}: not valid TOML: it is nested too deeply") from None
 
     def fail(self, key: str, complaint: str) -> NoReturn:
         raise Problem(f"{self._file}: {self._where}{key}: {complaint}")
@@ -60,6 +75,8 @@ class Section:
 
     def get(self, key: str, kind: type[T]) -> T | None:
         value = self.content.get(key)
+        if type(value) is int and abs(value) >= 2**63:
+            self.fail(key, "is too large; write a smaller number")
         if kind is float and type(value) is int:
             value = float(value)
         if value is not None and type(value) is not kind:
@@ -88,8 +105,8 @@ class Section:
 
     def pattern(self, key: str, source: str) -> re.Pattern[str]:
         try:
-            return re.compile(source)
-        except (re.error, OverflowError) as error:
+            return compiled(source)
+        except ValueError as error:
             self.fail(key, f"not a valid regular expression: {error}")
 
     def section(self, key: str) -> "Section":

@@ -8,6 +8,7 @@ from runwatch.logs.fields import STYLES, UNITS, Meaning
 from runwatch.logs.format import Example, Format, Rule, expand
 from runwatch.model.records import Traits
 
+_MOST_DIGITS = 15
 _KINDS = (
     *("step", "eval", "progress", "rank", "settings", "other"),
     *("start", "evaluation", "checkpoint", "finish"),
@@ -106,7 +107,7 @@ def _example(example: Section) -> Example:
 def _values_by_number(table: Section) -> dict[int, dict[str, float]]:
     expected = {}
     for key in table.content:
-        if not key.isdecimal():
+        if not key.isdecimal() or len(key) > _MOST_DIGITS:
             table.fail(key, "must be a step's or a rank's number")
         values = table.section(key)
         expected[int(key)] = {name: values.need(name, float) for name in values.content}

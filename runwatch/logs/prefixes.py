@@ -73,6 +73,7 @@ _INNER_PREFIX = re.compile(
     rf"|\([\w.]{{1,80}} pid=\d{{1,9}}(?:, ip={_IP})?\) "
 )
 _REPEATED = re.compile(r" \[repeated \d{1,9}x across cluster\](?: \(Ray deduplicates .{0,400})?$")
+_ID = re.compile(r" *\d{1,9} *")
 _MAX_NESTING = 8
 
 
@@ -114,5 +115,6 @@ def refined(speaker: Speaker, found: re.Match[str]) -> Speaker:
         name: text if name == "host" else int(text)
         for name in Speaker._fields
         if name in found.re.groupindex and (text := found[name])
+        if name == "host" or _ID.fullmatch(text)  # a user's pattern may let anything through
     }
     return speaker._replace(**told) if told else speaker  # type: ignore[arg-type]

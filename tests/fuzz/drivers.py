@@ -7,7 +7,7 @@ import struct
 import subprocess
 import threading
 import zlib
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -183,8 +183,7 @@ def pattern(data):
 
 def recording(data):
     with _user_file("a.runwatch", data) as path:
-        with closing(replay_for(path, Options(()), (), (), ())) as replay:
-            show(replay.settle())
+        show(replay_for(path, Options(()), (), (), ()).settle())
 
 
 def as_recording(lines):

@@ -56,6 +56,10 @@ def _event_contents():
     return [event(2, "train/loss", value)[12:-4] for value in (2.5, tensor)]
 
 
+_PATTERNS = (
+    rb"it (?P<step>\d{1,9}) L=(?P<loss>{number})",
+    rb"(?P<host>\w+) (?P<rank>\d+) L=(?<loss>\S+)$",
+)
 _ROCM = [{"rocm": release} for release in (6.0, 6.1, 6.2, 7.0)]
 
 TARGETS = {
@@ -92,9 +96,7 @@ TARGETS = {
     "user-errors": Target(
         partial(drivers.user_catalog, "errors/own.toml"), partial(seeds.built_in_toml, "errors")
     ),
-    "pattern": Target(
-        drivers.pattern, lambda: [rb"it (?P<step>\d{1,9}) L=(?P<loss>{number})", rb"(?<loss>\S+)$"]
-    ),
+    "pattern": Target(drivers.pattern, lambda: _PATTERNS),
     "steps": _argument(_steps, "2:3", "101:", ":200"),
     "prometheus": _argument(parse_place, "9464", "127.0.0.1:9464", "[::1]:9464"),
     "recording-file": Target(drivers.recording, lambda: [VERSION_1.read_bytes()]),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from runwatch.logs.datafile import compiled
 from runwatch.logs.format import COUNTERS, Format, Rule, expand
 from runwatch.logs.hit import Hit
 from runwatch.logs.reader import Reader
@@ -17,8 +18,8 @@ _EXAMPLE = r"'it (?P<step>\d+) L=(?P<loss>\S+)'"
 def pattern_format(pattern: str) -> Format:
     source = _PERL_GROUP.sub("(?P<", pattern)
     try:
-        groups = re.compile(expand(source)).groupindex.keys()
-    except (re.error, OverflowError, RecursionError) as error:
+        groups = compiled(expand(source)).groupindex.keys()
+    except ValueError as error:
         raise Problem(f"--pattern {pattern!r} is not a valid regular expression: {error}") from None
     if not groups - {*COUNTERS, "rank", "local_rank", "host"}:
         raise Problem(f"--pattern {pattern!r} names no metric; use named groups, as in {_EXAMPLE}")

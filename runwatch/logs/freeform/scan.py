@@ -11,6 +11,7 @@ from runwatch.model.records import ELAPSED
 OUT_OF, BARE, BAR = "/", "n", "bar"
 
 _MAX_FIELDS = 600
+_LOOK_BEHIND = 2
 _FULL_WIDTH = "\uff1a\uff0c\uff1b\uff1d\uff08\uff09\uff0f\uff5c\uff05【】、。\u3000\t"
 _HALF_WIDTH = str.maketrans(_FULL_WIDTH, ":,;=()/|%[],,  ")
 _HAN = r"[\u4e00-\u9fff]"
@@ -59,8 +60,9 @@ Found = tuple[Field, bool]  # and whether a label before it says that it is from
 
 
 def scan(text: str, start: int, end: int) -> list[Found]:
-    if not text.isascii() or "\t" in text:
-        text = text.translate(_HALF_WIDTH)
+    if not text.isascii() or "\t" in text:  # only this record's part: a line may hold hundreds
+        first = max(start - _LOOK_BEHIND, 0)
+        text = text[:first] + text[first:end].translate(_HALF_WIDTH)
     opening = _DICT_START.search(text, start, end)
     found = list(_in_text(text, start, opening.start() if opening else end))
     if opening:

@@ -1,0 +1,65 @@
+"""A small case of each kind of fault that fuzzing has found."""
+
+from dataclasses import replace
+
+import pytest
+
+from runwatch.collectors.targets import parse_hosts
+from runwatch.logs.parser import TextParser
+from runwatch.model.problem import Problem
+from runwatch.model.readings import LogChunk, LogId
+from runwatch.options import Options
+from runwatch.setup.recorded import replay_for
+from tests.fuzz.limits import attempt
+from tests.fuzz.targets import TARGETS
+from tests.support.recordings import SESSION, START, record
+from tests.support.scene import Scene, megatron_log
+
+DIGITS = "9" * 5000
+CASES = {
+    "sums that overflow": ("csv", "step,loss\n" + "".join(f"{n},1.{n}e308\n" for n in range(99))),
+    "many records in a wide line": ("log-formats", "第1轮 轮次 1 损失：2.5 " * 7000 + "\n"),
+    "nested TOML": ("config", "a = " + "[" * 5000),
+    "an integer beyond a float": ("config", f"[defaults]\ninterval = {DIGITS[:400]}"),
+    "an integer beyond Python": ("config", f"[defaults]\ninterval = {DIGITS}"),
+    "a repeat beyond Python": ("user-format", f"[[line]]\nmatch = 'a{{{DIGITS}}}'"),
+    "a nested pattern": ("pattern", "(" * 5000),
+    "a pattern that Python warns of": ("pattern", "L=(?P<loss>[[:digit:]]+)"),
+    "a rank that is no number": ("pattern", r"(?P<rank>it) (?P<step>\d+) L=(?P<loss>\S+)"),
+    "many commas": ("targets", "a," * 200_000),
+    "many brackets": ("targets", "n" + "[1]" * 5000),
+    "many brackets from Slurm": ("slurm", "JobId=71 JobState=RUNNING NodeList=n" + "[1]" * 5000),
+    "many ranges in a file": ("hostfile", "".join(f"n{n}x[1-9999]\n" for n in range(9999))),
+}
+
+
+@pytest.mark.parametrize(("target", "text"), CASES.values(), ids=CASES)
+def test_case_is_read_or_refused(target, text):
+    attempt(TARGETS[target].run, text.encode(), cpu_s=30)
+
+
+def test_ranges_are_counted_before_they_are_expanded():
+    with pytest.raises(Problem, match="too many hosts"):
+        parse_hosts("n[" + "1-99999," * 9999 + "1]")
+
+
+def test_log_that_trips_its_parser_stops_no_other(monkeypatch):
+    feed = TextParser.feed
+    monkeypatch.setattr(TextParser, "feed", lambda *both: 1 / 0 if b"?" in both[1] else feed(*both))
+    scene = Scene().write(megatron_log([3.0, 2.9]), "a/bad.log").write("?\n", "a/bad.log")
+    scene.write(megatron_log([2.8], first=3), "a/bad.log")
+    snapshot = scene.write(megatron_log([9.0] * 7, total=50), "b/good.log").snapshot()
+    assert {run.id: run.step for run in snapshot.runs} == {"a/bad.log": 2, "b/good.log": 7}
+    (problem,) = snapshot.problems
+    assert problem.startswith("a/bad.log: its parser failed (ZeroDivisionError)")
+
+
+def test_recorded_pattern_that_never_ends_is_left_out(tmp_path):
+    log = b"a" * 99 + b"\nit 7 L=2.5\n"
+    patterns = (r"(?P<loss>a+)+b", r"it (?P<step>\d+) L=(?P<loss>\S+)")
+    chunk = LogChunk(LogId(None, "a.log"), START, 0, log, len(log), START)
+    path = record(tmp_path / "r", [chunk, START], replace(SESSION, patterns=patterns))
+    snapshot = replay_for(str(path), Options(()), (), (), ()).settle()
+    assert [run.step for run in snapshot.runs] == [7]
+    (problem,) = snapshot.problems
+    assert f"{patterns[0]!r} takes too long" in problem

@@ -1,0 +1,29 @@
+"""A few inputs for each parser, and proof that the fuzzer sees what it looks for."""
+
+import re
+import warnings
+
+import pytest
+
+from tests.fuzz.limits import TooSlow, attempt
+from tests.fuzz.targets import TARGETS
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_changed_inputs_cause_no_fault(target):
+    target.run(target.seeds[0])  # a seed is sound: not even a Problem
+    for number in range(8):
+        attempt(target.run, target.input(number), cpu_s=30)
+
+
+@pytest.mark.parametrize(
+    ("run", "fault"),
+    [
+        (int, ValueError),
+        (lambda data: warnings.warn("printed", stacklevel=1), UserWarning),
+        (re.compile(rb"(a+)+b").match, TooSlow),
+    ],
+)
+def test_faults_are_seen(run, fault):
+    with pytest.raises(fault):
+        attempt(run, b"a" * 99, cpu_s=0.5)
