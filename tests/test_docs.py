@@ -1,0 +1,45 @@
+"""The manual's links lead somewhere, and it names every page and option."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.program import runwatch
+
+ROOT = Path(__file__).parent.parent
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"(?m)^#+ (.+)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page))
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *MANUAL], ids=lambda page: page.name)
+def test_links_resolve(page):
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
+
+
+def test_every_option_is_in_the_manual():
+    options = set(re.findall(r"(?m)^  (--?\w[\w-]*)", runwatch("--help").stdout)) - {"-h"}
+    described = re.findall(r"`(--?\w[\w-]*)", (ROOT / "docs/command-line.md").read_text())
+    assert "--once" in options
+    assert options <= set(described)
