@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
+from runwatch.collectors.backfill import ALL_BYTES_A_SECOND, Schedule
 from runwatch.collectors.probe.tail import MARKS_KEPT
 from runwatch.model.readings import LogId
 
@@ -23,6 +24,7 @@ class Ledger:
     """Shared by all hosts. It outlives their connections."""
 
     def __init__(self) -> None:
+        self.schedule = Schedule(ALL_BYTES_A_SECOND)  # for the history of all their logs
         self._lock = threading.Lock()
         self._by_identity: dict[str, Log] = {}
         self._by_path: dict[str, dict[str, Log]] = {}  # by host first

@@ -166,6 +166,7 @@ class HostWatch:
                 progress, progressed_at_s = self._surveyor.progress, link.listened_s
             reported = poller.has_reported and self._vitals.has_reported
             if reported and self._holders.are_surveyed and self._surveyor.has_caught_up:
+                self._vitals.recount()
                 self._settle()
             elif link.listened_s - progressed_at_s > _PATIENCE_S:
                 self._surveyor.give_up()
@@ -177,6 +178,7 @@ class HostWatch:
                 self._hostname = checked(frame.message["hostname"], str)
                 self._surveyor.boot_id = frame.message["boot_id"]
                 self._ranges.connect(link)
+                self._vitals.connect(link)
                 self.set_state("ok")
             case "survey":
                 self._stacks.connect(link)  # Only now does the probe know its ranks.

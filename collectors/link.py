@@ -39,6 +39,7 @@ class Link:
     def __init__(self, channel: Channel, settings: Message) -> None:
         # Only time spent listening counts against a host, not time for which we were held up.
         self.listened_s = 0.0
+        self.received_bytes = 0
         self._heard_at_s = self._framed_at_s = 0.0
         self._rested_until = time.monotonic()
         self._worked_s = time.thread_time()
@@ -73,6 +74,7 @@ class Link:
         if not received:
             raise Lost(f"the connection was lost{last_words(self._channel)}")
         self._heard_at_s = self.listened_s
+        self.received_bytes += len(received)
         if self.listened_s - self._framed_at_s > _LONGEST_FRAME_S:
             raise Lost(f"no whole answer for {_LONGEST_FRAME_S:.0f} s")
         for message, data in self._decoder.feed(received):

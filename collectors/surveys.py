@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from runwatch.collectors.backfill import Pacer
 from runwatch.collectors.conformity import checked
 from runwatch.collectors.following import Ledger, Log
 from runwatch.collectors.link import Frame, Link
@@ -25,6 +26,7 @@ _STUCK = "reading it has stalled; check that its file system responds"
 _UNDECIDED = "the search for it has not ended; check that its file system responds"
 _DEAD_MOUNT = "{} does not answer, so no log on it can be read; check its server and the network"
 _MAX_RANKS = 1024
+_ABSENT_KEPT = 64  # start times; an elastic launcher is out of sight between two attempts
 
 
 class Surveyor:
@@ -40,6 +42,7 @@ class Surveyor:
         self._ledger = ledger
         self._emit = emit
         self._previews = previews
+        self._pacer = Pacer(ledger.schedule)
         self._start_times: dict[tuple[str, int, int], float] = {}
         self._unmatched: set[str] = set()
         self._undecided: set[str] = set()
@@ -85,6 +88,7 @@ class Surveyor:
         named = logs | {path: log for path, log in aliases.items() if log}
         ranks = tuple(self._rank(rank, named, frame.at) for rank in survey["ranks"])
         self.pids = tuple(rank.pid for rank in ranks)
+        self._forget_start_times(len(ranks))
         # With a mount out of sight, the probe's reasons for finding no log would be guesses.
         notes = [_DEAD_MOUNT.format(mount) for mount in survey["stalled"]] or survey["notes"]
         holders = tuple(Holder(**holder) for holder in survey["holders"])
@@ -95,6 +99,9 @@ class Surveyor:
                 self._emit(LogProblem(LogId(self._host, pattern), frame.at, _NO_MATCH))
         self._request(self._without_archives(survey["logs"], logs, ranks), logs, link)
         self._undecided = set(survey["undecided"])
+        self._pacer.connect(link)
+        if self._pacer.holds_back:  # To wait for its turn is no stall.
+            self.progress += 1
 
     def chunk(self, frame: Frame) -> None:
         message = frame.message
@@ -113,6 +120,7 @@ class Surveyor:
         self._emit(chunk)
         if chunk.preview:
             return
+        self._pacer.took(min(message.get("history_bytes", 0), len(frame.data)))
         log.advance(checked(message["mark"], list[int]))
         if self._owed and message["id"] in self._owed:
             self.progress += 1
@@ -171,6 +179,15 @@ class Surveyor:
         else:  # A slow search, or a rank that only holds a device, shows in a later survey.
             self._owed.update(sizes)
 
+    def _start_time(self, process: tuple[str, int, int], estimate: float) -> float:
+        """The first estimate stays. Those last asked for stand last."""
+        return self._start_times.setdefault(process, self._start_times.pop(process, estimate))
+
+    def _forget_start_times(self, ranks: int) -> None:
+        if ranks:  # A survey that lacks them all may only have been blind.
+            for process in list(self._start_times)[: -2 * ranks - _ABSENT_KEPT]:
+                del self._start_times[process]
+
     def _rank(self, rank: Message, logs: dict[str, Log], at: float) -> RankProcess:
         launch = (self.boot_id, rank["launcher_pid"], rank["launcher_started"])
         start = (self.boot_id, rank["pid"], rank["started"])
@@ -184,7 +201,7 @@ class Surveyor:
         return RankProcess(
             pid=rank["pid"],
             launcher_pid=rank["launcher_pid"],
-            launched_at=self._start_times.setdefault(launch, at - rank["launcher_age_s"]),
+            launched_at=self._start_time(launch, at - rank["launcher_age_s"]),
             rank=rank["rank"],
             local_rank=rank["local_rank"],
             world_size=rank["world_size"],
@@ -192,7 +209,7 @@ class Surveyor:
             command=rank["command"],
             presumed=rank["presumed"],
             stopped=rank["stopped"],
-            started_at=self._start_times.setdefault(start, at - rank["age_s"]),
+            started_at=self._start_time(start, at - rank["age_s"]),
             buffered=rank["buffered"] and not any(path in logs for path in rank["direct_logs"]),
             activity=rank["activity"] and Activity(**rank["activity"]),
             container_pid=rank["container_pid"],

@@ -1,8 +1,9 @@
 """Turn what one host's probe says about the host itself into readings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from runwatch.collectors.link import Frame
+from runwatch.collectors.link import Frame, Link
 from runwatch.model.readings import KernelReading, Reading, SystemReading
 from runwatch.model.system import Disk, KernelLine, System
 from runwatch.model.text import plain
@@ -17,6 +18,17 @@ class Vitals:
         self._emit = emit
         self._readable: bool | None = None
         self._last_lines: dict[str, int] = {}  # by boot; a new probe reads the log from its start
+        self._latest: SystemReading | None = None
+        self._link: Link | None = None
+        self._earlier_bytes = 0  # over the connections before this one
+
+    def connect(self, link: Link) -> None:
+        self._earlier_bytes, self._link = self._received_bytes, link
+
+    def recount(self) -> None:
+        """Repeat the latest reading, with the bytes that have arrived since."""
+        if self._latest and self._latest.received_bytes != self._received_bytes:
+            self._emit(replace(self._latest, received_bytes=self._received_bytes))
 
     def system(self, frame: Frame) -> None:
         disks = tuple(
@@ -24,7 +36,8 @@ class Vitals:
             for disk in frame.message["disks"]
         )
         system = System(**frame.message["figures"], disks=disks)
-        self._emit(SystemReading(self._host, frame.at, system))
+        self._latest = SystemReading(self._host, frame.at, system, self._received_bytes)
+        self._emit(self._latest)
         self.has_reported = True
 
     def kernel(self, frame: Frame, boot_id: str) -> None:
@@ -35,3 +48,7 @@ class Vitals:
             self._readable = readable
             lines = tuple(KernelLine(frame.at - each["age_s"], plain(each["text"])) for each in new)
             self._emit(KernelReading(self._host, frame.at, lines, readable))
+
+    @property
+    def _received_bytes(self) -> int:
+        return self._earlier_bytes + (self._link.received_bytes if self._link else 0)

@@ -7,42 +7,16 @@ from collections import deque
 from contextlib import suppress
 from typing import Callable, Dict, List, Optional
 
+from .followed import FollowedLog
 from .frames import Message, Send
-from .metricnames import named_like_metrics
+from .pacing import Allowance
 from .panes import pane_at
 from .panetail import PaneTail
 from .patience import Stuck, patiently
 from .procfs import read_link
-from .tail import Mark, Piece, Tail, explain
+from .tail import Mark, Tail, explain
 
 _DESCRIPTOR = re.compile(r"/proc/\d+/fd/")
-_BURST_BYTES = 64 << 20
-_BYTES_A_SECOND = 4 << 20  # of a log's growth, so that a flood cannot keep the node busy
-
-
-class _Log:
-    def __init__(self, path: str, tail: Tail, wants_preview: bool) -> None:
-        self.path = path
-        self.tail = tail
-        self.is_file = not isinstance(tail, PaneTail)
-        self.problem: Optional[str] = None
-        self.unsent: "deque[Piece]" = deque()  # a slow read ends after we have stopped waiting
-        self._wants_preview = wants_preview
-        self._began = time.monotonic()
-        self._credit: Optional[int] = None  # in bytes; all that was there at first is free
-
-    def read(self) -> None:
-        earned = _BURST_BYTES + _BYTES_A_SECOND * (time.monotonic() - self._began)
-        if self.unsent or (self._credit or 0) + earned < 0:
-            return
-        if self.tail.path.startswith("/proc/") and not named_like_metrics(self.tail.path):
-            self.tail.hold()
-        preview = self.tail.preview() if self._wants_preview else None
-        self._wants_preview = False
-        piece = preview or self.tail.read()
-        if piece:
-            self._credit = (piece.size if self._credit is None else self._credit) - len(piece.data)
-            self.unsent.append(piece)
 
 
 class Follower:
@@ -51,20 +25,27 @@ class Follower:
         self._send = send
         self._source_of = source_of
         self._interval_s = settings["interval_s"]
-        self._logs: Dict[int, _Log] = {}  # by the id of the request
+        self._allowance = Allowance()
+        self._logs: Dict[int, FollowedLog] = {}  # by the id of the request
         self._tails = {  # by path, with those that earlier connections read
             path: Tail(path, [Mark(*mark) for mark in marks])
             for path, marks in settings.get("marks", {}).items()
         }
 
     def run(self) -> None:
+        behind: "deque[int]" = deque()
         while True:
-            behind = list(self._logs)
             due = time.monotonic() + self._interval_s
+            for log in self._logs.values():
+                log.look_again()
+            waiting = set(behind)  # They keep their places, so that each gets its turn.
+            behind.extendleft(reversed([number for number in self._logs if number not in waiting]))
             # Logs that are behind go round by themselves, until it is time to look at all again.
             while True:
-                behind = [number for number in behind if self._step(number)]
-                behind += self._accept(0 if behind else due - time.monotonic())
+                self._go_round(behind)
+                can_go_on = not all(map(self._is_held_back, behind))
+                wait_s = self._allowance.wait_s() if behind else self._interval_s
+                behind += self._accept(0 if can_go_on else min(wait_s, due - time.monotonic()))
                 if time.monotonic() >= due:
                     break
 
@@ -77,16 +58,41 @@ class Follower:
         log = self._logs.get(number)
         return self._locate(log.path) if log and log.is_file else None
 
+    def _go_round(self, behind: "deque[int]") -> None:
+        served = []
+        for _ in range(len(behind)):
+            number = behind.popleft()
+            if self._is_held_back(number):
+                behind.append(number)
+            elif self._step(number):
+                served.append(number)
+        behind += served
+
+    def _is_held_back(self, number: int) -> bool:
+        log = self._logs[number]
+        is_ready = log.unsent or log.is_preview_due or not log.is_in_history
+        return not is_ready and self._allowance.wait_s() > 0
+
     def _accept(self, timeout_s: float) -> List[int]:
         wanted = []
         with suppress(queue.Empty):
-            wanted = self.requests.get(timeout=max(0, timeout_s))["logs"]
+            request = self.requests.get(timeout=max(0, timeout_s))
+            while True:
+                if request["kind"] == "grant":
+                    self._allowance.grant(request["bytes"], request["after_s"])
+                else:
+                    wanted += request["logs"]
+                request = self.requests.get_nowait()
         for log in wanted:
             path, marks = log["path"], [Mark(*mark) for mark in log["marks"]]
             pane = pane_at(self._source_of(path))
-            tail = PaneTail(pane, marks) if pane else Tail(path, marks, self.has_read)
+            tail = (
+                PaneTail(pane, marks)
+                if pane
+                else Tail(path, marks, self.has_read, spares_cache=True)
+            )
             self._tails[path] = tail
-            self._logs[log["id"]] = _Log(path, tail, log["preview"])
+            self._logs[log["id"]] = FollowedLog(path, tail, log["preview"])
         return [log["id"] for log in wanted]
 
     def _locate(self, path: str) -> str:
@@ -99,8 +105,9 @@ class Follower:
         """Send one piece. True if more may be waiting."""
         log = self._logs[number]
         log.tail.path = self._locate(log.path)
+        is_allowed = self._allowance.wait_s() <= 0
         try:
-            patiently(log.tail.path, log.read)
+            patiently(log.tail.path, lambda: log.read(is_allowed))
         except Stuck as stuck:
             if stuck.has_stalled:  # The client asks again, here or on a host that can read it.
                 del self._logs[number]
@@ -113,8 +120,9 @@ class Follower:
                 self._send({"kind": "unreadable", "id": number, "problem": log.problem}, b"")
             return False
         if not log.unsent:
-            return False
-        log.problem, piece = None, log.unsent.popleft()
+            return log.is_in_history and not is_allowed
+        log.problem, (piece, history_bytes) = None, log.unsent.popleft()
+        self._allowance.spend(history_bytes)
         message = {
             "kind": "chunk",
             "id": number,
@@ -124,6 +132,7 @@ class Follower:
             "age_s": time.time() - piece.modified_at,
             "preview": piece.preview,
             "on_disk": log.is_file,
+            "history_bytes": history_bytes,
             "mark": log.tail.mark,
         }
         self._send(message, piece.data)

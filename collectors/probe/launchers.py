@@ -72,6 +72,7 @@ VISIBLE_DEVICES = (
 VARIABLES = frozenset(re.findall(r"\b[A-Z][A-Z_]{3,}\b", repr(CONVENTIONS))).union(
     VISIBLE_DEVICES, ["NODE_RANK", "SLURM_PTY_PORT"]
 )
+_NEEDED = frozenset(name for each in CONVENTIONS for name in each.needs.split())
 
 
 class Place(NamedTuple):
@@ -88,6 +89,8 @@ NOWHERE = Place(None, None, None, None)
 
 def convention_of(environ: Dict[str, str], inherited: Dict[str, str]) -> Optional[Convention]:
     """The launcher that gave this process variables which its parent lacks."""
+    if _NEEDED.isdisjoint(environ):
+        return None
     for convention in CONVENTIONS:
         needs = convention.needs.split()
         names = needs + convention.rank.split()

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from typing import Callable, Dict, Iterator, List, Set
 
 from .checkup import checkup
@@ -18,10 +19,10 @@ from .inventory import Inventory, boot_id
 from .jobs import JobFinder
 from .kernel import KernelLog
 from .patience import make_stat_patient, stalled_mounts
-from .procfs import ProcessTable
 from .ranges import RangeServer
 from .stacks import StackTaker
 from .system import SystemMeter
+from .table import ProcessTable
 from .tools import Calls, ToolRunner
 
 HEARTBEAT_S = 2.0
@@ -29,6 +30,7 @@ SILENCE_S = 12.0
 _FIRST_RATES_S = 0.1
 _FIRST_SURVEY_S = 1.0
 _DISK_INTERVALS = 3
+_NICENESS = 10  # At 19, a node with every core busy would starve the probe, and pass for silent.
 
 
 class Probe:
@@ -63,7 +65,7 @@ class Probe:
             ):
                 self._spawn(work)
             for request in requests:
-                if request["kind"] == "follow":
+                if request["kind"] in ("follow", "grant"):
                     self._follower.requests.put(request)
                 elif request["kind"] == "range":
                     self._ranges.requests.put(request)
@@ -118,7 +120,7 @@ class Probe:
         while True:
             self._listed_changed.clear()
             listed = self._listed
-            processes = self._table.scan()
+            processes = self._table.scan([*self._stacks.ranks, *listed])
             jobs = finder.find(processes, listed)
             ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
             self._stacks.ranks = ranks
@@ -181,6 +183,8 @@ def _requests() -> Iterator[Message]:
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
+    with suppress(OSError):
+        os.nice(_NICENESS)
     make_stat_patient()
     try:
         requests = _requests()

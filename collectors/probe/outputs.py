@@ -14,7 +14,8 @@ from .procfs import Descriptor, Process, descriptors
 FileKey = Tuple[int, int]  # device and inode
 
 _DELETED = " (deleted)"
-_RESCAN_S = 20.0
+_FIRST_RESCAN_S = 20.0
+_LAST_RESCAN_S = 320.0  # A job's pipes are laid at its start, and seldom gain a reader later.
 _SYSTEM_FILE = re.compile(r"/(dev|proc|sys)/|/memfd:|.*/ascend/log/|.*/session_[^/]+/logs/")
 # These read a job's output, but the files that they write are about something else.
 _BYSTANDER = re.compile(
@@ -35,14 +36,17 @@ class Tracer:
         self._processes: Dict[int, Process] = {}
         self._readers: Dict[str, List[Descriptor]] = {}
         self._index: Optional[Dict[str, List[Descriptor]]] = None
-        self._forget_at = 0.0
+        self._forgotten: Set[str] = set()
+        self._forgot_at = time.monotonic()
+        self._rescan_s = _FIRST_RESCAN_S
 
     def refresh(self, processes: Dict[int, Process]) -> None:
         self._processes = processes
         self._index = None
-        if time.monotonic() > self._forget_at:
-            self._readers.clear()
-            self._forget_at = time.monotonic() + _RESCAN_S
+        if time.monotonic() > self._forgot_at + self._rescan_s:
+            self._forgotten, self._readers = set(self._readers), {}
+            self._forgot_at = time.monotonic()
+            self._rescan_s = min(2 * self._rescan_s, _LAST_RESCAN_S)
 
     def printed_to(self, pid: int) -> List[OpenFile]:
         """The files that receive the process's standard output and standard error."""
@@ -86,6 +90,8 @@ class Tracer:
     def _other_ends(self, descriptor: Descriptor, link: str) -> List[Descriptor]:
         readers = self._readers.get(link)
         if readers is None or not all(self._reads(reader, link) for reader in readers):
+            if link not in self._forgotten:
+                self._rescan_s = _FIRST_RESCAN_S
             readers = []
             if link.startswith("/dev/pts/") or _is_pipe(descriptor):
                 readers = [each for each in self._holders(link) if self._reads(each, link)]

@@ -45,10 +45,11 @@ class Process(NamedTuple):
         return any(os.path.basename(word).lstrip("-") in _SHELLS for word in self.image.argv[:1])
 
 
-class _ImageReader:
+class ImageReader:
     """Reads on a thread of its own, because a wedged process blocks its `environ` and `cmdline`."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, key: object) -> None:
+        self.key = key  # changes when the image does
         self.image = Image([], {}, pending=True)
         thread = threading.Thread(target=self._read, args=(pid,), daemon=True)
         thread.start()
@@ -68,39 +69,22 @@ class _ImageReader:
             self.image = Image(argv, environ, is_python)
 
 
-class ProcessTable:
-    def __init__(self) -> None:
-        self._readers: Dict[Tuple[object, ...], _ImageReader] = {}
-        self._lock = threading.Lock()
-
-    def scan(self) -> Dict[int, Process]:
-        """Every living process, in the order of their ids."""
-        with self._lock:
-            known, self._readers = self._readers, {}
-            found = [self._process(pid, known) for pid in _numbers_in("/proc")]
-        return {process.pid: process for process in found if process}
-
-    def _process(
-        self, pid: int, known: Dict[Tuple[object, ...], _ImageReader]
-    ) -> Optional[Process]:
-        head, _, rest = read_text("/proc/{}/stat".format(pid)).rpartition(")")
-        name, fields = head.partition("(")[2], rest.split()
-        try:
-            state, parent, flags, started = (
-                fields[0],
-                int(fields[1]),
-                int(fields[6]),
-                int(fields[19]),
-            )
-        except (IndexError, ValueError):
-            return None
-        if state in "ZX" or flags & _KERNEL_THREAD:
-            return None
-        # `exec` moves the environment. Where the kernel hides its address, a new name must do.
-        address = "".join(fields[47:49]).strip("0")
-        key = (pid, started, address or (name, seconds_since(started) < 2))
-        reader = self._readers[key] = known.get(key) or _ImageReader(pid)
-        return Process(pid, parent, name, state, started, reader.image)
+def read_process(pid: int, reader: Optional[ImageReader]) -> Optional[Tuple[Process, ImageReader]]:
+    """None for the dead and for the kernel's threads. `reader` is the one from the last time."""
+    head, _, rest = read_text("/proc/{}/stat".format(pid)).rpartition(")")
+    name, fields = head.partition("(")[2], rest.split()
+    try:
+        state, parent, flags, started = fields[0], int(fields[1]), int(fields[6]), int(fields[19])
+    except (IndexError, ValueError):
+        return None
+    if state in "ZX" or flags & _KERNEL_THREAD:
+        return None
+    # `exec` moves the environment. Where the kernel hides its address, a new name must do.
+    address = "".join(fields[47:49]).strip("0")
+    key = (started, address or (name, seconds_since(started) < 2))
+    if not reader or reader.key != key:
+        reader = ImageReader(pid, key)
+    return Process(pid, parent, name, state, started, reader.image), reader
 
 
 def seconds_since(ticks: int) -> float:
@@ -108,8 +92,13 @@ def seconds_since(ticks: int) -> float:
 
 
 def read_text(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return os.fsdecode(file.read())
+    """By bare system calls, which take half as long as a file object."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.fsdecode(b"".join(iter(lambda: os.read(descriptor, 8192), b"")))
+        finally:
+            os.close(descriptor)
     return ""
 
 

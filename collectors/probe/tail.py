@@ -4,9 +4,10 @@ import errno
 import os
 import stat
 import zlib
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import BinaryIO, Callable, List, NamedTuple, Optional, Sequence
 
+from .pacing import cache_left_alone
 from .rotation import original_of, rotated_names, unpacked
 
 CHUNK_BYTES = 1 << 20
@@ -61,23 +62,29 @@ class Tail:
         path: str,
         marks: Sequence[Mark] = (),
         already_read: Callable[[str], bool] = lambda path: False,
+        spares_cache: bool = False,
     ) -> None:
         """`marks` has one for each generation so far. `already_read` speaks for the other logs."""
         self.path = path
         self.mark = marks[-1] if marks else None
         self._finished = list(marks[:-1])
         self._already_read = already_read
+        self._spares_cache = spares_cache
+        self._previewed_bytes = 0
         self._is_announced = False
         self._moved_to: Optional[List[str]] = None
         self._held: Optional[BinaryIO] = None
 
     def preview(self) -> Optional[Piece]:
-        """The end of a large file that is still unread."""
-        if self.mark:
+        """The end of a file of which much is unread: before the first read, and as it grows."""
+        mark = self.mark or Mark(0, 0, 0, 0)
+        if self.mark and (mark.generation or not self._previewed_bytes):
             return None
         with suppress(OSError), open_regular(self.path) as file:
             status = os.fstat(file.fileno())
-            if status.st_size > PREVIEW_FROM_BYTES and _read(file, 0, 2) != _GZIP_MAGIC:
+            is_news = status.st_size > max(mark.offset + PREVIEW_FROM_BYTES, self._previewed_bytes)
+            if is_news and _continues(file, mark) and _read(file, 0, 2) != _GZIP_MAGIC:
+                self._previewed_bytes = status.st_size
                 offset = status.st_size - PREVIEW_BYTES
                 data = _read(file, offset, PREVIEW_BYTES)
                 return Piece(0, offset, data, status.st_size, status.st_mtime, preview=True)
@@ -132,9 +139,13 @@ class Tail:
 
     def _advance(self, file: BinaryIO, generation: int, offset: int) -> Piece:
         status = os.fstat(file.fileno())
-        data = _read(file, offset, min(CHUNK_BYTES, max(0, status.st_size - offset)))
-        end = offset + len(data)
-        self.mark = Mark(generation, end, status.st_ino, _checksum(file, end))
+        size = min(CHUNK_BYTES, max(0, status.st_size - offset))
+        with ExitStack() as stack:
+            if self._spares_cache and size == CHUNK_BYTES:
+                stack.enter_context(cache_left_alone(file.fileno(), offset, size))
+            data = _read(file, offset, size)
+            end = offset + len(data)
+            self.mark = Mark(generation, end, status.st_ino, _checksum(file, end))
         return Piece(generation, offset, data, status.st_size if data else end, status.st_mtime)
 
     def _start_over(self, file: BinaryIO, mark: Mark) -> Optional[Piece]:

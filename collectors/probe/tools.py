@@ -9,10 +9,11 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from typing import List, Optional, Set, Tuple
+from typing import Iterable, List, Optional, Set, Tuple
 
 from .frames import Message, Send
-from .procfs import Process, ProcessTable
+from .procfs import Process
+from .table import ProcessTable
 
 LATE_S = 15.0
 _KILL_AFTER_S = 60.0
@@ -82,7 +83,9 @@ class ToolRunner:
     def _wait_for_turn(self, program: str) -> Optional[str]:
         deadline = time.monotonic() + LATE_S
         while True:
-            others = [each for each in self._table.scan().values() if _is_call(each, program)]
+            others = self._calls_of(program)
+            if others:  # They may have ended since the table last read them.
+                others = self._calls_of(program, [each.pid for each in others])
             if not others:
                 return None
             oldest = min(others, key=lambda each: each.started)
@@ -92,6 +95,9 @@ class ToolRunner:
                     "if it cannot be ended, check the driver with dmesg"
                 ).format(program, oldest.pid)
             time.sleep(0.1)
+
+    def _calls_of(self, program: str, watched: Iterable[int] = ()) -> List[Process]:
+        return [each for each in self._table.glance(watched) if _is_call(each, program)]
 
     def _call(self, number: int, argv: List[str]) -> None:
         started = time.monotonic()
@@ -151,10 +157,10 @@ def _read_output(call: "subprocess.Popen[bytes]") -> Tuple[bytes, bytes]:
 
 def _is_call(process: Process, program: str) -> bool:
     argv = process.image.argv
-    monitor = _MONITORS.get(program)
-    if monitor and process.state != "D" and any(map(monitor.fullmatch, argv[1:])):
-        return False
-    is_script = process.image.is_python or process.is_shell
-    return process.name == program or (
-        is_script and any(word.endswith("/" + program) for word in argv[1:2])
+    is_named = process.name == program or (
+        len(argv) > 1
+        and argv[1].endswith("/" + program)
+        and (process.image.is_python or process.is_shell)
     )
+    monitor = _MONITORS.get(program) if is_named and process.state != "D" else None
+    return is_named and not (monitor and any(map(monitor.fullmatch, argv[1:])))

@@ -102,6 +102,7 @@ class SystemReading:
     host: str
     at: float
     system: System
+    received_bytes: int | None = None  # all that its probes have sent us, as compressed
 
 
 @dataclass(frozen=True, slots=True)

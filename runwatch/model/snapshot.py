@@ -35,6 +35,7 @@ class Host:
     system: System | None = None
     kernel_log_readable: bool | None = None
     notes: tuple[str, ...] = ()  # why a job or its log is out of sight, with the remedy
+    received_bytes: int | None = None  # all that it has sent us, as compressed
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,10 @@ def gib(size: float | None) -> str:
     return UNKNOWN if size is None else f"{size / 2**30:.1f}"
 
 
+def mib(size: float) -> str:
+    return f"{size / 2**20:,.1f}"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None or not math.isfinite(seconds):
         return number(seconds)

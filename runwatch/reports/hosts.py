@@ -5,14 +5,22 @@ from collections.abc import Iterator, Sequence
 from runwatch.model.devices import Device
 from runwatch.model.snapshot import Host
 from runwatch.model.system import Disk, System
-from runwatch.model.units import UNKNOWN, gib, rank_ranges
+from runwatch.model.units import UNKNOWN, gib, mib, rank_ranges
 from runwatch.reports.blocks import Block, Lines, Table, left_out, shortened
 from runwatch.reports.tables import known, memory, staleness
 
 _MOST_ROWS = 32
+_NOTABLE_BYTES = 1 << 20
 _KERNEL_LOG = {True: "readable", False: "not readable", None: UNKNOWN}
 _NUMERIC = frozenset(
-    {"CPU", "Memory (GiB)", "Disk r/w (MiB/s)", "Net in/out (MiB/s)", "Clock (MHz)"}
+    {
+        "CPU",
+        "Memory (GiB)",
+        "Disk r/w (MiB/s)",
+        "Net in/out (MiB/s)",
+        "Fetched (MiB)",
+        "Clock (MHz)",
+    }
 )
 
 
@@ -39,6 +47,7 @@ def _row(host: Host) -> dict[str, str] | None:
         "Disk r/w (MiB/s)": _rates(system.disk_read_bytes_per_s, system.disk_write_bytes_per_s),
         "Net in/out (MiB/s)": _rates(system.net_in_bytes_per_s, system.net_out_bytes_per_s),
         "Disk free": _least_room(system.disks),
+        "Fetched (MiB)": _fetched(host.received_bytes or 0),
         "Clock (MHz)": _clocks(host.devices),
         "Throttled": _throttled(host.devices),
         "Uncorrected ECC": _ecc_errors(host.devices),
@@ -52,6 +61,10 @@ def _row(host: Host) -> dict[str, str] | None:
 def _rates(*rates: float | None) -> str:
     cells = [UNKNOWN if rate is None else f"{rate / 2**20:.1f}" for rate in rates]
     return UNKNOWN if set(cells) == {UNKNOWN} else " / ".join(cells)
+
+
+def _fetched(size: int) -> str:
+    return mib(size) if size >= _NOTABLE_BYTES else ""
 
 
 def _least_room(disks: Sequence[Disk]) -> str:

@@ -62,6 +62,7 @@ def _host(host: Host, now: float) -> Json:
         "devices": [_device(device) for device in host.devices],
         "system": asdict(host.system) if host.system else None,
         "kernel_log_readable": host.kernel_log_readable,
+        "received_bytes": host.received_bytes,
         "notes": host.notes,
     }
 

@@ -32,6 +32,7 @@ class HostRecord:
     notes: tuple[str, ...] = ()
     holders: dict[int, Holder] = field(default_factory=dict)
     system: System | None = None
+    received_bytes: int | None = None
     kernel_lines: deque[KernelLine] = field(default_factory=lambda: deque(maxlen=256))
     kernel_log_readable: bool | None = None
     back_at: float = 0.0  # when it last came back after a break
@@ -54,6 +55,7 @@ class HostRecord:
                 self.holders = {holder.pid: holder for holder in reading.holders}
             case SystemReading():
                 self.system, self.system_read_at = reading.system, reading.at
+                self.received_bytes = reading.received_bytes
             case KernelReading():
                 self.kernel_log_readable = reading.readable
                 for line in (replace(k, text=plain(k.text)) for k in reading.lines):
@@ -93,6 +95,7 @@ class HostRecord:
             self.system,
             self.kernel_log_readable,
             self.notes,
+            self.received_bytes,
         )
 
 

@@ -11,7 +11,8 @@ import pytest
 
 from runwatch.collectors.probe.panes import find_pane
 from runwatch.collectors.probe.panetail import PaneTail
-from runwatch.collectors.probe.procfs import Descriptor, ProcessTable
+from runwatch.collectors.probe.procfs import Descriptor
+from runwatch.collectors.probe.table import ProcessTable
 from tests.support.needs import missing
 from tests.support.watching import eventually, here, watching
 

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from runwatch.model.snapshot import Snapshot
+from runwatch.model.units import mib
 from runwatch.tui.look import bar, dotted, muted
 
 _BAR_WIDTH = 20
@@ -25,6 +26,8 @@ def progress(snapshot: Snapshot) -> list[Content]:
         parts.append(_gauge(f"connecting, {done:,} of {len(states):,}", done / len(states)))
     if (share := snapshot.share_read) is not None:
         parts.append(_gauge(f"reading logs, {int(share * 100)}%", share))
+        if received := sum(host.received_bytes or 0 for host in snapshot.hosts):
+            parts.append(muted(f"{mib(received)} MiB fetched"))
     return [dotted(*parts)] if parts else []
 
 

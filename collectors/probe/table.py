@@ -1,0 +1,148 @@
+"""Keep the node's processes up to date without reading every one of them every time."""
+
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Dict, Iterable, List, Set
+
+from .lineage import Processes, ancestors
+from .procfs import ImageReader, Process, field, read_process, read_text
+
+_RESTLESS_S = 5.0  # how long a process is read at every scan, once something has happened to it
+_LEAST_TURN = 100
+_TURNS_A_SECOND = 75
+_MOST_TRIED = 200
+
+
+class _Rota:
+    """Hands out a share of its processes at a time, so that the cost does not grow with them."""
+
+    def __init__(self) -> None:
+        self.pids: Set[int] = set()
+        self._waiting: "deque[int]" = deque()
+        self._asked_at = time.monotonic()
+
+    def due(self) -> List[int]:
+        before, self._asked_at = self._asked_at, time.monotonic()
+        count = max(_LEAST_TURN, int(_TURNS_A_SECOND * (self._asked_at - before)))
+        if len(self._waiting) < count:
+            self._waiting.extend(self.pids.difference(self._waiting))
+        return [self._waiting.popleft() for _ in range(min(count, len(self._waiting)))]
+
+
+class ProcessTable:
+    """The listing of /proc shows each birth and death, and a reused id by its new inode.
+
+    It does not show an `exec`, a new name or a zombie. Those are seen at once in a process that is
+    young, watched, or next of kin to a birth or a death, and in any other when its turn comes.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last_pid = 0
+        self._inodes: Dict[str, int] = {}
+        self._processes: Processes = {}
+        self._readers: Dict[int, ImageReader] = {}
+        self._restless: Dict[int, float] = {}  # until when
+        # The last is of kernel threads, zombies, and whatever could not be read.
+        self._rotas = self._pythons, self._others, self._blanks = _Rota(), _Rota(), _Rota()
+
+    def scan(self, watched: Iterable[int] = ()) -> Processes:
+        """Every living process, in the order of their ids."""
+        with self._lock:
+            self._last_pid = _last_pid()
+            born = self._see_listing()
+            self._update(born, watched, (pid for rota in self._rotas for pid in rota.due()))
+            if born:
+                self._processes = {pid: self._processes[pid] for pid in sorted(self._processes)}
+            return dict(self._processes)
+
+    def glance(self, watched: Iterable[int] = ()) -> List[Process]:
+        """Cheaper, since it tries only the ids given out since the last scan. It keeps the dead."""
+        with self._lock:
+            first, last = self._last_pid, _last_pid()
+            if first and 0 <= last - first <= _MOST_TRIED:
+                tried = (pid for pid in range(first + 1, last + 1) if str(pid) not in self._inodes)
+                born = set(filter(_is_process, tried))
+                self._inodes.update((str(pid), 0) for pid in born)
+            else:
+                born = self._see_listing()
+            self._update(born, watched)
+            return list(self._processes.values())
+
+    def _update(self, born: Set[int], watched: Iterable[int], in_turn: Iterable[int] = ()) -> None:
+        now = time.monotonic()
+        due = born.union(self._restless, self._with_ancestors(watched), in_turn)
+        self._restless = {pid: end for pid, end in self._restless.items() if end > now}
+        for pid in due:
+            if str(pid) in self._inodes:
+                self._read(pid)
+        for pid in self._with_ancestors(born) - due:
+            self._read(pid)
+
+    def _see_listing(self) -> Set[int]:
+        """Forget the dead, and return the ids that are new."""
+        before, self._inodes = self._inodes, _inodes()
+        if self._inodes == before:
+            return set()
+        dead = {int(name) for name in before.keys() - self._inodes.keys()}
+        self._bury(dead.intersection(self._processes))
+        for rota in self._rotas:
+            rota.pids -= dead
+        return {int(name) for name, inode in self._inodes.items() if before.get(name) != inode}
+
+    def _bury(self, dead: Set[int]) -> None:
+        """A parent that waited may now go on to `exec`, and children get another parent."""
+        if dead:
+            kin = [self._processes[pid].parent for pid in dead]
+            kin += [each.pid for each in self._processes.values() if each.parent in dead]
+            self._restless.update(dict.fromkeys(kin, time.monotonic() + _RESTLESS_S))
+        for pid in dead:
+            del self._processes[pid], self._readers[pid]
+
+    def _read(self, pid: int) -> None:
+        before = self._processes.get(pid)
+        found = read_process(pid, self._readers.get(pid))
+        if not found:
+            if before:
+                self._bury({pid})
+                self._restless[pid] = (
+                    time.monotonic() + _RESTLESS_S
+                )  # It may be the read that failed.
+            self._enrol(pid, self._blanks)
+            return
+        process, self._readers[pid] = found
+        self._processes[pid] = process
+        has_changed = process.image is not before.image if before else process.age_s < _RESTLESS_S
+        if has_changed or process.image.pending:
+            self._restless[pid] = time.monotonic() + _RESTLESS_S
+        if has_changed or not before:
+            self._enrol(pid, self._pythons if process.image.is_python else self._others)
+
+    def _enrol(self, pid: int, rota: _Rota) -> None:
+        for other in self._rotas:
+            other.pids.discard(pid)
+        rota.pids.add(pid)
+
+    def _with_ancestors(self, pids: Iterable[int]) -> Set[int]:
+        known = [self._processes[pid] for pid in pids if pid in self._processes]
+        above = (each for process in known for each in ancestors(process, self._processes))
+        return {each.pid for each in (*known, *above)}
+
+
+def _inodes() -> Dict[str, int]:
+    with suppress(OSError), os.scandir("/proc") as listing:
+        return {entry.name: entry.inode() for entry in listing if entry.name.isdigit()}
+    return {}
+
+
+def _last_pid() -> int:
+    """0 where the kernel does not tell."""
+    return int(read_text("/proc/sys/kernel/ns_last_pid") or 0)
+
+
+def _is_process(pid: int) -> bool:
+    """A thread also has an id, and a folder that the listing leaves out."""
+    return field("/proc/{}/status".format(pid), "Tgid") == [str(pid)]
