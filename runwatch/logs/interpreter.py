@@ -31,7 +31,7 @@ class Interpreter:
         self.formats: dict[str, Format] = {}  # those that gave figures, by name
         self.routine: tuple[Hit, Reader] | None = None  # the last step line fit for bulk reading
         self._readers: dict[Format, Reader] = {}
-        self._recent: defaultdict[Rule, deque[Hit]] = defaultdict(partial(deque, maxlen=2))
+        self._recent: defaultdict[Rule, deque[Hit | Line]] = defaultdict(partial(deque, maxlen=2))
         self._tracebacks = Tracebacks()
         self._has_own_format = False
 
@@ -66,8 +66,17 @@ class Interpreter:
 
     def remember(self, rule: Rule, line: Line) -> None:
         """Take note of a line that was read in bulk, as a model of a whole record."""
-        if match := rule.head.search(line.text):
-            self._recent[rule].append(_hit(rule, line, match, len(line.text)))
+        self._recent[rule].append(line)
+
+    def _models(self, rule: Rule) -> list[Hit]:
+        """Lines from bulk reading are taken apart only now, since that is seldom needed."""
+        models = []
+        for each in self._recent[rule]:
+            if isinstance(each, Hit):
+                models.append(each)
+            elif match := rule.head.search(each.text):
+                models.append(_hit(rule, each, match, len(each.text)))
+        return models
 
     def _read_heads(
         self, line: Line, heads: list[_Head], *, plain: bool, torn: bool, unfinished: bool
@@ -78,7 +87,7 @@ class Interpreter:
             followed = index < len(heads)
             end = heads[index].match.start() if followed else len(line.text)
             hit = _hit(head.rule, line, head.match, end)
-            if (followed or torn or unfinished) and not is_whole(hit, self._recent[head.rule]):
+            if (followed or torn or unfinished) and not is_whole(hit, self._models(head.rule)):
                 if unfinished and not followed:
                     break
                 without_cut_field(hit)

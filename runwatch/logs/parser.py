@@ -2,7 +2,6 @@
 
 import copy
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from runwatch.logs.decoding import tidy
 from runwatch.logs.format import Format
 from runwatch.logs.interpreter import Interpreter
 from runwatch.logs.prefixes import split_speakers
+from runwatch.logs.reader import NO_STEP
 from runwatch.logs.rows import interleaved, rows_by_speaker
 from runwatch.logs.seams import split_at_seam
 from runwatch.logs.setup import Found
@@ -70,7 +70,7 @@ class TextParser:
         if not self._unfinished or not (wanted or self._catalog.find_needles(block)):
             return Parsed()
         trial = copy.deepcopy(self._interpreter)
-        records = list(self._read_lines(trial, block, [], unfinished=True))
+        records = list(self._read_lines(trial, block, unfinished=True))
         self._interpreter.formats.update(trial.formats)
         return _parsed(records)
 
@@ -79,25 +79,28 @@ class TextParser:
         shape = None if self._interpreter.wants_next_line else self._shape
         sieved = shape.sieve(block) if shape else None
         others = sieved.others if sieved else block
-        others_before = sieved.others_before.tolist() if sieved else []
-        parsed = _parsed(list(self._read_lines(self._interpreter, others, others_before)))
+        bulk_steps = len(sieved.texts) if sieved else 0
+        parsed = _parsed(list(self._read_lines(self._interpreter, others, sieved)))
         careful_steps = sum(map(len, parsed.rows.values()))
-        if shape and sieved:
-            parsed = self._with_bulk_rows(parsed, shape, sieved)
-        if careful_steps >= max(_STEPS_WORTH_A_SHAPE, len(others_before)):
+        if sieved:
+            parsed = self._with_bulk_rows(parsed, sieved)
+        if careful_steps >= max(_STEPS_WORTH_A_SHAPE, bulk_steps):
             routine = self._interpreter.routine
             self._shape = Shape.learn(*routine) if routine else None
         other_lines = sieved.other_lines if sieved else others.count(b"\n") - 1
-        self._lines_read += other_lines + len(others_before)
+        self._lines_read += other_lines + bulk_steps
         self._redrawn = lines.endswith(b"\r")
         return parsed
 
-    def _with_bulk_rows(self, parsed: Parsed, shape: Shape, sieved: Sieved) -> Parsed:
+    def _with_bulk_rows(self, parsed: Parsed, sieved: Sieved) -> Parsed:
         numbers = self._lines_read + sieved.others_before + np.arange(1, len(sieved.texts) + 1)
         for text in sieved.texts[-2:]:
-            self._interpreter.remember(shape.model.rule, split_speakers(text.decode(), 0)[0])
+            self._interpreter.remember(sieved.shape.model.rule, split_speakers(text.decode(), 0)[0])
         spoken = dict(parsed.rows)
-        for speaker, own in sieved.speakers.items():
+        for speaker, matched in sieved.speakers.items():
+            own = matched[sieved.table.steps[matched] != NO_STEP]
+            if not len(own):
+                continue
             rows = Rows(sieved.table, numbers, sieved.texts)
             if len(own) < len(rows):
                 texts = [sieved.texts[row] for row in own.tolist()]
@@ -106,14 +109,20 @@ class TextParser:
         return Parsed(spoken, parsed.events)
 
     def _read_lines(
-        self, interpreter: Interpreter, block: bytes, bulk: list[int], unfinished: bool = False
+        self,
+        interpreter: Interpreter,
+        block: bytes,
+        sieved: Sieved | None = None,
+        unfinished: bool = False,
     ) -> Iterator[Record]:
-        """`bulk` tells how many of the block's lines preceded each line taken out of it."""
+        """`sieved` holds the lines that were taken out of the block."""
         newlines = counted = 0
         for start, end, needles in self._lines_worth_reading(interpreter, block):
             newlines += block.count(b"\n", counted, start)
             counted = start
-            number = self._lines_read + newlines + bisect_left(bulk, newlines)
+            if sieved:
+                yield from sieved.pass_rows(newlines)
+            number = self._lines_read + newlines + (sieved.passed if sieved else 0)
             redrawn = self._redrawn if start == 1 else block[start - 1] == ord("\r")
             raw = block[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace")
             candidates = self._catalog.candidates(needles)
@@ -129,6 +138,8 @@ class TextParser:
                 for source in candidates.setup:
                     source.read(last.text, self.setup)
             yield from records
+        if sieved:
+            yield from sieved.pass_rows(sieved.other_lines + 1)
 
     def _lines_worth_reading(
         self, interpreter: Interpreter, block: bytes

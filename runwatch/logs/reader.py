@@ -15,6 +15,9 @@ from runwatch.model.records import (
     Settings,
     Step,
 )
+from runwatch.model.steps import StepTable
+
+NO_STEP = -1
 
 
 class Reader:
@@ -52,6 +55,17 @@ class Reader:
     def is_routine(self, hit: Hit) -> bool:
         """Whether lines like this one may be read in bulk, without a call to `read`."""
         return type(self).read is Reader.read
+
+    def implied(self, model: Hit) -> tuple[str, ...]:
+        """The metrics that lines like `model` do not print, and that `renumber` fills in."""
+        return ()
+
+    def renumber(self, model: Hit, table: StepTable, rows: slice) -> Iterator[Record]:
+        """Turn the counts of rows read in bulk into steps, in place; `NO_STEP` drops a row.
+
+        Calls to this and to `read` come in the order of their lines.
+        """
+        return iter(())
 
 
 def place(

@@ -4,8 +4,8 @@ A shape is that line as a regular expression with a group for each number. Lines
 any other way do not match it and are read one by one, so the result is the same either way.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -15,20 +15,29 @@ from runwatch.logs.prefixes import refined, split_speakers
 from runwatch.logs.reader import Reader
 from runwatch.logs.rows import lasting
 from runwatch.logs.stencil import Stencil, cut_stencil
-from runwatch.model.records import Speaker
+from runwatch.model.records import Record, Speaker
 from runwatch.model.steps import Column, Floats, Ints, StepTable
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Sieved:
     """A block, parted into the lines of one shape and the rest."""
 
+    shape: "Shape"
     table: StepTable
     texts: list[bytes]
     speakers: dict[Speaker, Ints]  # the rows of each
     others_before: Ints  # for each row, how many other lines precede it
     others: bytes
     other_lines: int
+    passed: int = 0  # the rows that the reader has been told of
+
+    def pass_rows(self, before_other: int) -> Iterator[Record]:
+        """Tell the reader of the rows in front of this other line, which is counted from 1."""
+        start, self.passed = self.passed, int(self.others_before.searchsorted(before_other))
+        if start == self.passed:
+            return iter(())
+        return self.shape.reader.renumber(self.shape.model, self.table, slice(start, self.passed))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +65,10 @@ class Shape:
         except ValueError:
             return None
         others = parts[::stride]
-        newlines = np.zeros(len(others), np.int64)
-        filled = list(compress(range(len(others)), others))
-        newlines[filled] = [others[index].count(b"\n") for index in filled]
-        before = newlines.cumsum()
-        return Sieved(table, texts, speakers, before[:-1], b"".join(others), int(before[-1]) - 1)
+        rest = b"".join(others)
+        newlines = np.flatnonzero(np.frombuffer(rest, np.uint8) == ord("\n"))
+        before = newlines.searchsorted(np.fromiter(map(len, others), np.int64).cumsum())
+        return Sieved(self, table, texts, speakers, before[:-1], rest, int(before[-1]) - 1)
 
     def _speakers(self, texts: list[bytes], captured: list[list[bytes]]) -> dict[Speaker, Ints]:
         telling = [
@@ -100,6 +108,7 @@ class Shape:
         steps = values.pop("step")
         if steps.max() >= 1e15:
             raise ValueError("not a step")
+        values |= {name: np.zeros(count) for name in self.reader.implied(self.model)}
         self.reader.adjust(values)
         present = np.ones(count, np.bool_)
         columns = {name: Column(column, present) for name, column in values.items()}

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from runwatch.logs.fields import Field
-from runwatch.logs.format import COUNTERS, IGNORED
+from runwatch.logs.format import IGNORED
+from runwatch.logs.freeform.hit import FreeformHit
 from runwatch.logs.hit import Hit
 
 # Backtracking never helps here, and the matcher is faster when told so, as it can be since 3.11.
@@ -17,6 +18,9 @@ _STAMP_LENGTH = len("2026-01-01 00:00:00")
 # A time left or a second clock, such as 1:02:03.5
 _FREE_DIGITS = re.compile(r"(?<![\w/.-])\d+(?=:\d)|(?<=\d:)\d+|(?<=\d:\d\d[.,])\d+")
 _PADDING = re.compile(r"^ +| +$| {2,}| (?=\d+:\d)")
+# A running mean or a share after a figure, as in `Loss 0.25 (0.31)` and `640/6000 (11%)`
+_ASIDE = re.compile(r"(?<=\d \() *\d+(?:\.\d+)?(?:e[-+]\d+)?(?=%?\))")
+_BRACKET_PADDING = re.compile(r"(?<=\[) *(?=\d+/\d)")
 
 Content = Field | Literal["stamp", "fraction", "who"]
 
@@ -43,10 +47,10 @@ def cut_stencil(hit: Hit) -> Stencil | None:
         return None
     shift = len(raw) - len(hit.line.text)
     try:
-        holes = [*_figures(hit, shift), *_clock(hit), *_labels(hit, shift)]
+        holes = [*_figures(hit, shift), *_clock(hit), *_labels(hit, shift), *_asides(hit, shift)]
     except _UnfitError:
         return None
-    holes.sort(key=lambda hole: hole.start)
+    holes.sort(key=lambda hole: (hole.start, hole.end))
     pattern, position = "", 0
     for hole in holes:
         if hole.start < position:
@@ -64,11 +68,11 @@ def _figures(hit: Hit, shift: int) -> Iterator[_Hole]:
         start, end = (edge + shift for edge in field.span)
         meaning = hit.meaning(field)
         name = meaning.metric if meaning else field.name
-        if not _PLAIN_NUMBER.fullmatch(raw, start, end) or name in COUNTERS[2:]:
+        if not _PLAIN_NUMBER.fullmatch(raw, start, end) or name in ("batch", "batches"):
             raise _UnfitError
         if name == "step":
             yield _Hole(start, end, f"[0-9]{_MANY}", field)
-        elif name != "total":  # it stays literal, so that a new total is noticed
+        elif name not in ("total", "epochs"):  # they stay literal, so that a new total is noticed
             # What follows a number may look like more of it, as a full stop does.
             many = "+" if raw.startswith(tuple("-+.eE"), end) else _MANY
             yield _Hole(start, end, f"[-+.0-9eE]{many}", None if name == IGNORED else field)
@@ -99,6 +103,13 @@ def _labels(hit: Hit, shift: int) -> Iterator[_Hole]:
         if len(words := re.split(r"\d+", label.lstrip(" "))) > 1:
             pattern = " *" + "[0-9]+".join(map(re.escape, words))
             yield _Hole(start, start + len(label), pattern, "who")
+
+
+def _asides(hit: Hit, shift: int) -> Iterator[_Hole]:
+    """What changes in a home-made line, and is not read."""
+    for changing in (_ASIDE, _BRACKET_PADDING) if isinstance(hit, FreeformHit) else ():
+        for found in changing.finditer(hit.line.raw, shift):
+            yield _Hole(*found.span(), changing.pattern, None)
 
 
 def _literal(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import repeat
 
 from runwatch.logs.fields import Meaning
 from runwatch.logs.format import Format
@@ -11,13 +12,15 @@ from runwatch.logs.freeform.hit import FreeformHit, Style
 from runwatch.logs.freeform.scan import BAR, BARE
 from runwatch.logs.freeform.words import BATCH_COUNTS, Loss, is_evaluation, key
 from runwatch.logs.hit import MAX_COUNT, Hit
-from runwatch.logs.reader import Reader
+from runwatch.logs.reader import NO_STEP, Reader
 from runwatch.model.records import Progress, Record, Step
+from runwatch.model.steps import StepTable
 
-# After this many lines a style is trusted for good. Its later lines may be read in bulk, unseen
-# by this reader, so nothing here may depend on them.
+# After this many lines a style is trusted for good. Its later lines may be read in bulk, and then
+# only `renumber` sees them.
 _SETTLED = 16
 _MAX_STYLES = 64
+_MAX_EPOCH = 1e9
 _CODE = re.compile(
     r"""^\s{0,80}(?:(?:def|for|if|elif|while|return|assert|raise) |# |>>> |File ")"""
     r"""|\w\((?:f?["']|\w{1,40}=)|\w(?:Error|Exception|Warning)\b|\s--[a-z]"""
@@ -49,7 +52,7 @@ class GenericReader(Reader):
         if not isinstance(hit, FreeformHit) or not hit.fields or _is_aside(hit):
             return
         counters, values = hit.numbers()
-        if not 0 <= values.get("epoch", 0) < 1e9:
+        if not 0 <= values.get("epoch", 0) < _MAX_EPOCH:
             return
         self._set_test_loss_apart(hit, values)
         style = hit.style
@@ -66,10 +69,29 @@ class GenericReader(Reader):
     def is_routine(self, hit: Hit) -> bool:
         if not isinstance(hit, FreeformHit) or hit.style not in self._trusted or _tests(hit):
             return False
-        counting = self._countings.get(hit.style)
-        return (
-            counting is not None and counting.per_epoch is False and hit.style not in self._headed
-        )
+        return hit.style in self._countings
+
+    def implied(self, model: Hit) -> tuple[str, ...]:
+        return ("epoch",) if isinstance(model, FreeformHit) and model.style in self._headed else ()
+
+    def renumber(self, model: Hit, table: StepTable, rows: slice) -> Iterator[Record]:
+        if not isinstance(model, FreeformHit) or not (style := model.style):
+            return
+        counting, counters = self._countings[style], model.numbers()[0]
+        length, last_epoch = counters.get("total"), counters.get("epochs")
+        if style in self._headed and self._heading:
+            table.columns["epoch"].values[rows], last_epoch = self._heading
+        counts = table.steps[rows]
+        if counting.per_epoch is not False:
+            has_epoch = style.has_epoch or style in self._headed
+            epochs = table.columns["epoch"].values[rows].tolist() if has_epoch else repeat(None)
+            counts[:] = [
+                _step_of(counting, epoch, count, length)
+                for epoch, count in zip(epochs, counts.tolist(), strict=False)
+            ]
+        total = counting.total(last_epoch, length)
+        if total and total < MAX_COUNT and ((counts != NO_STEP) & (counts <= total)).any():
+            yield Progress(model.line, None, total)
 
     def _set_test_loss_apart(self, hit: FreeformHit, values: dict[str, float]) -> None:
         """A last test is no point on the curve of validations."""
@@ -151,6 +173,13 @@ class GenericReader(Reader):
             return None if hit.evaluating and step else step
         counting = self._countings.get(leader)
         return step if counting and not counting.per_epoch and step >= self._early_step else None
+
+
+def _step_of(counting: Counting, epoch: float | None, count: int, length: int | None) -> int:
+    if epoch is not None and not 0 <= epoch < _MAX_EPOCH:
+        return NO_STEP
+    step = counting.step(None if epoch is None else int(epoch), count, length)
+    return NO_STEP if step is None or step >= MAX_COUNT else step
 
 
 def _grade(style: Style) -> tuple[bool, ...]:
