@@ -11,10 +11,12 @@ from runwatch.console import Exit, say, write
 from runwatch.flags import Command
 from runwatch.model.problem import Problem, Unavailable
 from runwatch.options import Options
+from runwatch.warm_up import import_core
 
 
 def _run(**given: Any) -> Exit:
     options = Options(**given)
+    import_core()
     if options.redact:
         from runwatch.redaction.redactor import the_redactor
 

@@ -1,8 +1,10 @@
 """What the user asked for on the command line."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from runwatch.model.findings import Severity
+if TYPE_CHECKING:  # --version and --help do without the model
+    from runwatch.model.findings import Severity
 
 INTERVAL_S = (0.05, 86400.0)  # the least and the most
 THEMES = ("dark", "light")
@@ -30,7 +32,7 @@ class Options:
     duration: float | None = None
     format: str | None = None
     output: str | None = None
-    fail_on: Severity | None = None
+    fail_on: "Severity | None" = None
     run: str | None = None
     steps: str | None = None
     redact: bool = False
