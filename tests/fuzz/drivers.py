@@ -113,7 +113,8 @@ def probe_wire(data):
     for reading in readings:
         scene.monitor.fold(reading)
     scene.now = readings[-1].at
-    show(scene.snapshot())
+    show(snapshot := scene.snapshot())
+    return snapshot
 
 
 def as_wire(messages):

@@ -113,18 +113,31 @@ def recorded():
 
 def probe_messages():
     rank = {
-        **{"pid": 41, "launcher_pid": 40, "started": 7, "launcher_started": 6},
-        **{"age_s": 90.0, "launcher_age_s": 91.0, "rank": 0, "local_rank": 0, "world_size": 2},
-        **{"rendezvous": "node01:6000", "command": "python train.py", "activity": None},
+        "pid": 41,
+        "launcher_pid": 40,
+        "started": 7,
+        "launcher_started": 6,
+        "age_s": 90.0,
+        "launcher_age_s": 91.0,
+        "rank": 0,
+        "local_rank": 0,
+        "world_size": 2,
+        "rendezvous": "node01:6000",
+        "command": "python train.py",
+        "activity": None,
         **dict.fromkeys(("presumed", "stopped", "buffered", "seen_from_container"), False),
-        **{"container_pid": None, "visible_devices": {"CUDA_VISIBLE_DEVICES": "0,1"}},
-        **{"own_logs": [], "shared_logs": ["/a.log"], "direct_logs": []},
+        "container_pid": None,
+        "visible_devices": {"CUDA_VISIBLE_DEVICES": "0,1"},
+        "own_logs": [],
+        "shared_logs": ["/a.log"],
+        "direct_logs": [],
     }
     log = megatron_log(_LOSSES[:2])
     survey = {
         "ranks": [rank, rank | {"pid": 42, "rank": 1, "local_rank": 1}],
-        "logs": [{"path": "/a.log", "identity": "1:2", "size": len(log)}],
-        **{"notes": ["a note"], "unmatched": ["/b*.log"]},
+        "logs": [{"path": "/a.log", "identity": "1:2", "size": len(log), "lasting": True}],
+        "notes": ["a note"],
+        "unmatched": ["/b*.log"],
         **{key: [] for key in ("listed", "holders", "unfollowed", "undecided", "stalled", "gone")},
     }
     place = {"id": 4, "offset": 0, "size": len(log), "generation": 0, "mark": [0, len(log), 5]}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from runwatch.collectors.targets import parse_hosts
+from runwatch.logs.freeform.scan import scan
 from runwatch.logs.parser import TextParser
 from runwatch.model.problem import Problem
 from runwatch.model.readings import LogChunk, LogId
@@ -18,7 +19,6 @@ from tests.support.scene import Scene, megatron_log
 DIGITS = "9" * 5000
 CASES = {
     "sums that overflow": ("csv", "step,loss\n" + "".join(f"{n},1.{n}e308\n" for n in range(99))),
-    "many records in a wide line": ("log-formats", "第1轮 轮次 1 损失：2.5 " * 7000 + "\n"),
     "nested TOML": ("config", "a = " + "[" * 5000),
     "an integer beyond a float": ("config", f"[defaults]\ninterval = {DIGITS[:400]}"),
     "an integer beyond Python": ("config", f"[defaults]\ninterval = {DIGITS}"),
@@ -36,6 +36,14 @@ CASES = {
 @pytest.mark.parametrize(("target", "text"), CASES.values(), ids=CASES)
 def test_case_is_read_or_refused(target, text):
     attempt(TARGETS[target].run, text.encode(), cpu_s=30)
+
+
+def test_record_in_a_wide_line_is_scanned_without_the_rest():
+    record = "第1轮 损失：2.5 "
+    line = record + "，" * 1_000_000
+    # Were all of it translated each time, this would take minutes.
+    attempt(lambda _: [scan(line, 0, len(record)) for _ in range(5000)], b"", cpu_s=30)
+    assert [field.number for field, _ in scan(line, 0, len(record))] == [1, 2.5]
 
 
 def test_ranges_are_counted_before_they_are_expanded():

@@ -16,6 +16,14 @@ def test_changed_inputs_cause_no_fault(target):
         attempt(target.run, target.input(number), cpu_s=30)
 
 
+def test_probe_seed_keeps_up_with_the_protocol():
+    """A host that is not understood is only set aside, so a stale seed would pass unseen."""
+    target = TARGETS["probe-messages"]
+    snapshot = target.run(target.seeds[0])
+    assert snapshot.hosts[0].error.startswith("the connection was lost")
+    assert [run.step for run in snapshot.runs] == [2]
+
+
 @pytest.mark.parametrize(
     ("run", "fault"),
     [
