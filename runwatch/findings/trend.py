@@ -127,8 +127,10 @@ def _blocks(samples: Floats, steps: Ints | Floats, sign: int) -> list[_Block]:
 def _opening(values: Floats, samples: Floats, step: int) -> _Block | None:
     """The very first records, for a fall that ends inside the first block."""
     (level,), (spread,) = level_and_spread(values[None])
-    noise = max(spread, *level_and_spread(samples[[0, -1]])[1])
-    error = 1.25 * noise / np.sqrt(len(values))
+    early, late = level_and_spread(samples[[0, -1]])[1]
+    error = 1.25 * max(spread, early, late) / np.sqrt(len(values))
+    # A steep fall looks like noise. It is none if even its lowest record is clear of the end's.
+    error = np.fmin(error, (level - values.min()) / _ERRORS + late)
     return _Block(float(level), float(error), step) if np.isfinite(level) else None
 
 

@@ -38,6 +38,12 @@ def test_a_steady_fall_shows_in_a_short_stretch():
     assert trend(loss=np.linspace(3, 2.85, 200) * noise(200, 0.03)).verdict == "improving"
 
 
+@pytest.mark.parametrize("count", [60, 300])
+def test_a_steep_fall_in_the_first_records_is_not_taken_for_noise(count):
+    loss = (2 + 9 / np.arange(1, count + 1)) * noise(count, 0.01)
+    assert trend(loss=loss).verdict == "improving"
+
+
 def test_a_diverged_run_is_worsening_though_it_ends_below_its_start():
     assert (
         trend(loss=falling(1000) + np.maximum(np.arange(1000) - 700, 0) / 200).verdict
