@@ -1,7 +1,6 @@
 """Put together the Watch that the options ask for."""
 
 import os
-import socket
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -38,7 +37,7 @@ def watch_for(options: Options, *listeners: Callable[[Reading], None], previews:
     alerts = _alerts(options, config.notify, on_screen=previews)
     redactor = the_redactor() if options.redact else None
     if redactor:
-        redactor.know(*(host.name for host in targets.hosts), socket.gethostname())
+        redactor.know(*(host.name for host in targets.hosts))
     sources = sources_for(options, targets, previews=previews) if options.replay is None else []
     refinements: list[Refinement] = []
     if options.run is not None:

@@ -21,6 +21,7 @@ class Names:
         self._full_names: dict[str, str] = {}
         self._own_names: dict[str, str] = {}
         self._series: set[str] = set()
+        self._expected: dict[str, str] = {}
 
     def __len__(self) -> int:
         return len(self._stand_ins)
@@ -31,6 +32,8 @@ class Names:
             return name
         if known := self._stand_ins.get(name.lower()):
             return known
+        if expected := self._expected.get(name.lower()):
+            return self.host(expected)
         return self.host(name) if name[-1].isdigit() and _series(name) in self._series else None
 
     def user(self, name: str) -> str:
@@ -42,15 +45,19 @@ class Names:
         if STAND_IN.match(name):
             return name
         name = name.lower()
+        self._note_kin(name)
         short, dot, _ = name.partition(".")
-        if dot:
-            self.endings.add(name.rpartition(".")[2])
-            # login.a.example and login.b.example are two hosts.
-            if self._full_names.setdefault(short, name) == name:
-                return self._stand_ins.setdefault(name, self.host(short))
-        elif _SERIAL.search(name) and not name.isdecimal():
-            self._series.add(_series(name))
+        # login.a.example and login.b.example are two hosts.
+        if dot and self._full_names.setdefault(short, name) == name:
+            return self._stand_ins.setdefault(name, self.host(short))
         return self._add(name, "HOST")
+
+    def expect(self, host: str) -> None:
+        """A host that may never come up, and so takes no number until it does."""
+        host = host.lower()
+        for name in (host, host.partition(".")[0]):
+            self._expected[name] = host
+            self._note_kin(name)
 
     def target(self, typed: str, own_name: str | None = None) -> None:
         """A host as it is typed, and what it calls itself."""
@@ -65,6 +72,12 @@ class Names:
             if self._own_names.setdefault(stand_in, short) == short and not is_ordinary(short):
                 self._stand_ins.setdefault(short, stand_in)
             self.host(own_name)
+
+    def _note_kin(self, host: str) -> None:
+        if "." in host:
+            self.endings.add(host.rpartition(".")[2])
+        elif _SERIAL.search(host) and not host.isdecimal():
+            self._series.add(_series(host))
 
     def _add(self, name: str, kind: str) -> str:
         if STAND_IN.fullmatch(name):

@@ -1,6 +1,7 @@
 """Learn names from targets, readings and snapshots, and hide them wherever they occur."""
 
 import getpass
+import socket
 import threading
 from contextlib import suppress
 from functools import cache
@@ -35,6 +36,10 @@ class Redactor:
                 self._names.target(target)
             if user:
                 self._names.user(user)
+
+    def expect(self, host: str) -> None:
+        with self._lock:
+            self._names.expect(host)
 
     def hear(self, reading: Reading) -> None:
         if isinstance(reading, HostStatus):
@@ -100,6 +105,7 @@ class Redactor:
 def the_redactor() -> Redactor:
     """One for the whole program, so that messages and every output use the same stand-ins."""
     redactor = Redactor()
+    redactor.expect(socket.gethostname())
     with suppress(KeyError, OSError):  # a container's user may have no name
         redactor.know(user=getpass.getuser())
     censor_messages(redactor.text)

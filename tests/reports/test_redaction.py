@@ -117,3 +117,10 @@ def test_a_log_is_paged_by_its_stand_in_and_shown_redacted(tmp_path):
         assert feed.log_extent(shown).lines > 1
         rows = feed.read_log(run.id, Lens(shown), range(1, 2))
         assert next(row.text for row in rows if isinstance(row, LogLine)) == "on HOST-1 at IP-1"
+
+
+def test_this_machine_takes_a_number_only_once_it_is_named():
+    redactor = Redactor()
+    redactor.expect("Lark.example.org")
+    redactor.know("node01")
+    assert redactor.text("node01 lark lark.example.org") == "HOST-1 HOST-2 HOST-2"
