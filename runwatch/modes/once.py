@@ -34,7 +34,8 @@ def run_once(options: Options) -> Exit:
         say(f"no stacks were taken: {_why_no_stacks(snapshot, options)}")
     format = options.format or format_for(options.output)
     # A script still wants to know each host's state; a person has just been told.
-    if watch.read_anything or format == "json":
+    no_such_run = options.run is not None and not (snapshot.runs or snapshot.hosts)
+    if (watch.read_anything and not no_such_run) or format == "json":
         report = render(snapshot, format)
         _deliver(to_ascii(report) if options.ascii and format == "text" else report, options.output)
     return vigil.status(snapshot)

@@ -30,9 +30,10 @@ def _stretch(trend: Trend) -> str:
         facts.append(f"{round(trend.change_percent, 1) + 0:+,.1f}%")  # adding 0 turns -0.0 to 0.0
     if trend.first_step is not None and trend.last_step is not None:
         facts.append(f"steps {trend.first_step:,}-{trend.last_step:,}")
-    noisy = trend.verdict == "flat" and abs(trend.change_percent or 0) >= _NOTICEABLE_PERCENT
-    words = "flat within the noise" if noisy else trend.verdict
-    return f"{words} ({' over '.join(facts)})" if facts else words
+    change = " over ".join(facts)
+    if trend.verdict == "flat" and abs(trend.change_percent or 0) >= _NOTICEABLE_PERCENT:
+        return f"without a clear trend ({change} is within the noise)"
+    return f"{trend.verdict} ({change})" if change else trend.verdict
 
 
 def _upsets(run: Run) -> str:

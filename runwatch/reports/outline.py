@@ -1,6 +1,5 @@
 """What a report for people says, and in which order: is it healthy, why not, who is affected."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
@@ -20,12 +19,12 @@ from runwatch.reports.performance import performance_blocks
 from runwatch.reports.setup import setup
 from runwatch.reports.stacks import stack_blocks
 from runwatch.reports.wording import (
+    brief_verdict,
     finding_title,
     host_status,
     kind_title,
     named_ranks,
     progress,
-    verdict,
 )
 
 _MOST_FINDINGS = 10
@@ -33,7 +32,6 @@ _MOST_EVIDENCE = 6
 _MOST_SYMPTOMS = 6
 _MOST_LINES = 20
 _LONGEST_LINE = 400
-_LONGEST_VERDICT = 130
 
 
 def outline(snapshot: Snapshot, for_a_stranger: bool = False) -> Iterator[Block]:
@@ -41,6 +39,7 @@ def outline(snapshot: Snapshot, for_a_stranger: bool = False) -> Iterator[Block]
     yield Heading(1, _title(snapshot))
     if snapshot.loading:
         yield Lead("info", "Incomplete: some hosts or logs had not been read to the end")
+    yield from tables.runs(snapshot.runs)
     for run in snapshot.runs:
         yield from _run(run, snapshot, for_a_stranger)
     if not snapshot.runs:
@@ -60,10 +59,9 @@ def _title(snapshot: Snapshot) -> str:
 
 def _run(run: Run, snapshot: Snapshot, for_a_stranger: bool) -> Iterator[Block]:
     yield Heading(2, f"Run {run.id}")
-    severity, words = verdict(run)
+    severity, words = brief_verdict(run)
     details = [*_course(run, snapshot.taken_at), *at_most(_MOST_LINES, run.notes)]
-    if for_a_stranger and run.cause:  # its finding follows at once, in full
-        words = textwrap.shorten(words, _LONGEST_VERDICT, placeholder=" …")
+    if for_a_stranger and run.cause:
         details.insert(0, f"first cause: {_cause(run.cause)}")
     yield Lead(severity, words, details)
     if not for_a_stranger:

@@ -34,6 +34,8 @@ def performance_blocks(run: Run, now: float) -> Iterator[Block]:
     yield Heading(3, f"Performance, {_range(figures)}")
     yield Table(shown[:_MOST_METRICS], _NUMERIC)
     lines = [left_out(len(shown) - _MOST_METRICS)] if len(shown) > _MOST_METRICS else []
+    if run.chosen_steps and "step_time_s" not in run.table.columns:
+        lines.append("step time unknown: the log gives none, nor time stamps to derive it from")
     if figures.samples_per_s is not None:
         lines.append(f"{number(figures.samples_per_s)} samples/s (batch size / mean step time)")
     spent = wall_time(run, now)

@@ -1,4 +1,4 @@
-"""A report's tables: metrics, ranks and the devices that no rank uses."""
+"""A report's tables: runs, metrics, ranks and the devices that no rank uses."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,19 +10,32 @@ from runwatch.model.steps import METRICS
 from runwatch.model.units import UNKNOWN, age, counted, gib, metric_value, rank_ranges
 from runwatch.reports.blocks import Block, Heading, Lines, Table, at_most, left_out, shortened
 from runwatch.reports.sparkline import sparkline
-from runwatch.reports.wording import MARKS, Status, rank_status
+from runwatch.reports.wording import MARKS, Status, brief_verdict, rank_status
 
 _MOST_ROWS = 64
+_FEW_RUNS = 2
 _MOST_ODD_RANKS = 24
 _MOST_METRICS = 20
+_LONGEST_ID = 48
 _STALE_AFTER_S = 15
 _CURVE_WIDTH = 32
 _FIRST_METRICS = ("loss", "reward", "step_time_s")
+_FIRST_MARKS = {MARKS["critical"]: 0, MARKS["warning"]: 1}
 _LABELS = {"step_time_s": "step time"}
 _NUMERIC = frozenset(
     {"Latest", "Rank", "Dev", "Memory (GiB)", "Allocated (GiB)", "Util", "Temp", "Power"}
     | {"Step", "Loss", "Step time"}
 )
+
+
+def runs(all_runs: Sequence[Run]) -> Iterator[Block]:
+    """An index, where there are too many to take in; the troubled ones first."""
+    if len(all_runs) <= _FEW_RUNS:
+        return
+    rows = sorted(map(_run_row, all_runs), key=lambda row: _FIRST_MARKS.get(row[""], 2))
+    yield Table(rows[:_MOST_ROWS], _NUMERIC)
+    if len(rows) > _MOST_ROWS:
+        yield Lines([left_out(len(rows) - _MOST_ROWS)])
 
 
 def metrics(run: Run) -> Iterator[Block]:
@@ -65,6 +78,18 @@ def other_devices(snapshot: Snapshot) -> Iterator[Block]:
     yield Table([_device_row(*pair, snapshot.taken_at) for pair in others[:_MOST_ROWS]], _NUMERIC)
     if len(others) > _MOST_ROWS:
         yield Lines([left_out(len(others) - _MOST_ROWS)])
+
+
+def _run_row(run: Run) -> dict[str, str]:
+    severity, words = brief_verdict(run)
+    return {
+        "": MARKS[severity],
+        "Run": run.id if len(run.id) <= _LONGEST_ID else f"…{run.id[1 - _LONGEST_ID :]}",
+        "Step": UNKNOWN if run.step is None else f"{run.step:,}",
+        "Loss": metric_value("loss", run.latest.get("loss")),
+        "Trend": run.trend.verdict.replace("_", " ") if run.trend else UNKNOWN,
+        "State": shortened(words, 60) if severity in ("warning", "critical") else run.state,
+    }
 
 
 def _metric_row(name: str, run: Run) -> dict[str, str]:

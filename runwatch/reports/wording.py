@@ -15,6 +15,8 @@ MARKS: Mapping[Severity | None, str] = {None: " ", "info": "?", "warning": "!", 
 
 NO_RANK_FOR_STACKS = "no live rank is in view; name the hosts that the job runs on"
 
+_BRIEF = 80
+_LONGEST_VERDICT = 160
 _KINDS = {
     "oom": "out of memory",
     "host_oom": "host out of memory",
@@ -72,6 +74,16 @@ def verdict(run: Run) -> Status:
         return worst.severity, f"{lead}: {worst.summary}{more}"
     severity, words = _without_alarm(run)
     return severity, words + _earlier(alarms)
+
+
+def brief_verdict(run: Run) -> Status:
+    """For where the cause's finding follows, and quotes a long error in full."""
+    severity, words = verdict(run)
+    if (cause := run.cause) is None or len(words) <= _BRIEF:
+        return severity, words
+    if any(each.from_error and each.summary == cause.summary for each in run.findings):
+        words = f"{_fate(run, cause)}: {cause.summary.partition(': ')[0]}"
+    return severity, shortened(words, _LONGEST_VERDICT)
 
 
 def progress(run: Run) -> str:

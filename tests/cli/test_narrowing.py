@@ -52,6 +52,7 @@ def test_a_run_is_picked_by_its_id_or_a_unique_part(tmp_path):
     for wanted, fault in (("ibis", "no run matches"), (".log", "several runs match")):
         done = runwatch(*logs, "--run", wanted)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert not done.stdout
         assert all(part in done.stderr for part in (fault, "lark.log", "wren.log"))
 
 

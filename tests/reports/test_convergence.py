@@ -20,6 +20,10 @@ def told(trend, *findings):
     ("trend", "words"),
     [
         (FLAT, "loss flat (+0.0% over steps 1-5,000)"),
+        (
+            Trend("flat", "loss", -42, 0, 999),
+            "loss without a clear trend (-42.0% over steps 0-999 is within the noise)",
+        ),
         (Trend("improving", "reward"), "reward improving"),
         (Trend("worsening", recent=Trend("too_early")), "loss worsening"),
         (Trend("too_early"), "too early to tell whether the loss is improving"),
