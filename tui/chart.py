@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from runwatch.model.steps import Series
 from runwatch.tui.charts.canvas import AXIS, Canvas, Curve, y_labels
-from runwatch.tui.charts.curves import fingerprint, finite, thinned
+from runwatch.tui.charts.curves import fingerprint, finite, smoothed, thinned
 from runwatch.tui.charts.dots import ACROSS
 from runwatch.tui.charts.scale import Scale
 from runwatch.tui.look import TRACE, dotted, muted, toned
@@ -18,6 +18,8 @@ from runwatch.tui.rows import Rows
 _LEAST_SPAN = 0.15
 _TITLE_FRAME = 6
 _WARM_AFTER = 20
+_SMOOTH_FROM = 200  # records
+_WINDOWS = 25  # across the chart
 
 
 def step_label(step: float) -> str:
@@ -25,11 +27,13 @@ def step_label(step: float) -> str:
 
 
 class Chart(Widget):
-    def __init__(self, metric: str) -> None:
+    def __init__(self, metric: str, smooths: bool = False) -> None:
+        """`smooths` dims a long curve and draws its mean on top, for noise hides a trend."""
         super().__init__(id=metric, classes="box")
         self.metric = metric
+        self._smooths = smooths
         self.auto_links = False
-        self._series = self._under = Series()
+        self._series = self._under = self._mean = Series()
         self._titles = Content(), Content()
         self._ends = "", ""
         self._limits: tuple[float, ...] = ()
@@ -53,6 +57,9 @@ class Chart(Widget):
             return
         self._shown, self._ends, self._limits = shown, ends, limits or ()
         self._series, self._under = drawn, finite(under)
+        self._mean = Series()
+        if self._smooths and len(drawn) >= _SMOOTH_FROM:
+            self._mean = smoothed(drawn, len(drawn) // _WINDOWS, drawn.x[0], drawn.x[-1])
         latest = figure(self.metric, float(series.y[-1])) if series else None
         self._titles = Content(title), dotted(title, latest)
         self._choose_title()
@@ -73,7 +80,8 @@ class Chart(Widget):
         edges = np.linspace(first - (first == last), last, self.size.width * ACROSS + 1)
         curves = [
             Curve(thinned(self._under, edges), TRACE),
-            Curve(thinned(self._series, edges), "$accent"),
+            Curve(thinned(self._series, edges), TRACE if self._mean else "$accent"),
+            Curve(thinned(self._mean, edges), "$accent"),
         ]
         values = np.concatenate([self._limits, *(curve.series.y for curve in curves)])
         scale = Scale.around(values[np.isfinite(values)], _LEAST_SPAN)

@@ -74,9 +74,10 @@ class Footer(Widget):
     def _read_bindings(self) -> list[Hint]:
         """Keys with one description, such as a pair for back and forth, share a hint."""
         groups: dict[str, dict[str, ActiveBinding]] = {}
+        here = self._way_here()
         for active in self.screen.active_bindings.values():
             binding = active.binding
-            if binding.show and active.enabled:
+            if binding.show and active.enabled and binding.action != here:
                 words = binding.group.description if binding.group else binding.description
                 groups.setdefault(words, {}).setdefault(binding.action, active)
         hints: list[Hint] = []
@@ -86,6 +87,13 @@ class Footer(Widget):
             text = Content.assemble((keys, "bold $accent"), " ", muted(words))
             hints.append(Hint(first.binding.key, text, self._need(first, len(hints))))
         return sorted(hints, key=lambda hint: hint.need is not Need.WAY_BACK)
+
+    def _way_here(self) -> str | None:
+        """The action that opens this view, which is no news inside it."""
+        from runwatch.tui.places import PLACES  # the views import this module
+
+        names = (name for name, (_, view, _) in PLACES.items() if view is type(self.screen))
+        return next((f"visit({name!r})" for name in names), None)
 
     def _need(self, active: ActiveBinding, position: int) -> Need:
         action = active.binding.action

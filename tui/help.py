@@ -34,7 +34,8 @@ class Help(ModalScreen[None]):
         with Page(classes="box") as page, Horizontal(id="groups"):
             page.border_title = "keys"
             page.border_subtitle = "esc closes"
-            yield Group("This view", [each for each in self._meanings if not each.everywhere])
+            if own := [each for each in self._meanings if not each.everywhere]:
+                yield Group("This view", own)
             yield Group("Everywhere", [each for each in self._meanings if each.everywhere])
 
     def on_click(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from runwatch.model.findings import Evidence
 from runwatch.model.paging import Gap, Passed
 from runwatch.tui.app import RunwatchApp
 from runwatch.tui.log.view import LogView
@@ -44,7 +45,9 @@ async def test_looks(viewing, watching, still_clock, size):
         terminal.feed.read_log = lambda _, lens, lines: watch.read_log(
             run.id, replace(lens, log=run.logs[0]), lines
         )
-        terminal.app.screen.open(LogView(terminal.feed, healthy().runs[0].id, LOG, 23))
+        terminal.app.screen.open(
+            LogView(terminal.feed, healthy().runs[0].id, Evidence("", LOG, 23))
+        )
         await terminal.sees("line 23 of 25")
         assert terminal.app.screen.copyable() == ERROR
         terminal.looks_like("log")
@@ -61,6 +64,26 @@ async def test_it_follows_until_moved_and_then_counts_new_lines(viewing):
         assert "step 511/" not in terminal.text
         await terminal.press("end")
         await terminal.sees("step 540/", "following")
+
+
+async def test_evidence_from_before_a_rotation_is_not_passed_off(viewing):
+    async with viewing(train=steps(1, 50)) as terminal:
+        Path("train.log").rename("train.log.1")
+        Path("train.log").write_text(steps(51, 90))
+        await terminal.sees("step 90/", "rotated")
+        run = terminal.app.snapshot.runs[0]
+        for step, doubted in ((7, True), (57, False)):
+            await terminal.press("escape")
+            evidence = Evidence(steps(step, step).strip(), run.logs[0], 7)
+            terminal.app.screen.open(LogView(terminal.app.screen.feed, run.id, evidence))
+            await terminal.sees("line 7 of 40")
+            assert ("Not the quoted line" in terminal.text) == doubted
+
+
+async def test_the_footer_leaves_out_the_key_of_this_view(viewing):
+    async with viewing((200, 24), train=steps(1, 5)) as terminal:
+        await terminal.sees("m map")
+        assert "l log" not in terminal.text
 
 
 async def test_pages_lead_through_more_than_is_at_hand(viewing):

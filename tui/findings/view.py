@@ -60,7 +60,7 @@ class FindingsView(View):
             if entry.fold in self._unfolded:
                 self.query_one(EntryList).lift((entry.fold, "symptoms"))
         elif evidence := entry.evidence:
-            self.open(LogView(self.feed, self.run_id, log=evidence.log, line=evidence.line))
+            self.open(LogView(self.feed, self.run_id, evidence))
 
 
 def _title(findings: list[Finding]) -> str:

@@ -8,6 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from runwatch.model.feed import Feed
+from runwatch.model.findings import Evidence
 from runwatch.model.paging import Extent, Lens
 from runwatch.tui.log import status
 from runwatch.tui.log.errands import Errand, Filled, Searched, Searching, fetch, search
@@ -27,9 +28,10 @@ class Pager(Widget):
     }
     """
 
-    def __init__(self, feed: Feed, run_id: str, line: int | None) -> None:
+    def __init__(self, feed: Feed, run_id: str, evidence: Evidence | None) -> None:
         super().__init__()
-        self.pane = LogPane(line)
+        self.pane = LogPane(evidence.line if evidence else None)
+        self._evidence = evidence  # until its line has been fetched
         self.lens: Lens | None = None
         self._feed = feed
         self._run_id = run_id
@@ -101,6 +103,7 @@ class Pager(Widget):
             self.pane.placeholder = " No line passes the filter" if lines else " No lines yet"
             if self.pane.cursor is None or not self._lines_seen or self._is_loading:
                 self._lines_seen = lines
+            self._check_evidence()
             if self._is_outdated:
                 self._fetch()
         if shown != (self.pane.window, self.pane.placeholder):
@@ -131,6 +134,12 @@ class Pager(Widget):
     @property
     def _is_loading(self) -> bool:
         return self._extent.bytes_read < self._extent.size
+
+    def _check_evidence(self) -> None:
+        """Its line number may count in a file that rotation has since taken away."""
+        evidence, self._evidence = self._evidence, None
+        if evidence and evidence.line and self.pane.cursor == evidence.line:
+            self._remark = status.doubt(evidence, self.pane.row, self._extent)
 
     def _fetch(self) -> None:
         if self._fetching:

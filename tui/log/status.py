@@ -2,7 +2,8 @@
 
 from textual.content import Content
 
-from runwatch.model.paging import Extent, Lens
+from runwatch.model.findings import Evidence
+from runwatch.model.paging import Extent, Lens, LogLine, Row
 from runwatch.model.units import counted
 from runwatch.tui.log.errands import Searched
 from runwatch.tui.look import dotted, muted
@@ -28,6 +29,12 @@ def limits(lens: Lens, extent: Extent) -> Content:
         extent.generation > 0 and "rotated: only the newest file",
     )
     return dotted(*(Content.styled(each, "$accent") for each in said if each))
+
+
+def doubt(evidence: Evidence, row: Row | None, extent: Extent) -> str:
+    if not extent.generation or (isinstance(row, LogLine) and evidence.text in row.text):
+        return ""
+    return "Not the quoted line, which may be in the file before rotation"
 
 
 def outcome(searched: Searched, what: str) -> str:

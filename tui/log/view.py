@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from runwatch.model.feed import Feed
+from runwatch.model.findings import Evidence
 from runwatch.model.paging import Lens, LogLine
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Rank, Snapshot
@@ -64,13 +65,14 @@ class LogView(View):
         self,
         feed: Feed,
         run_id: str | None = None,
-        log: LogId | None = None,
-        line: int | None = None,
+        evidence: Evidence | None = None,
         rank: Rank | None = None,
     ) -> None:
         super().__init__(feed, run_id)
-        self._pager = Pager(feed, run_id or "", line if log else None)
-        self._first = Lens(log, folds=True, pinned=line) if log else None
+        self._pager = Pager(feed, run_id or "", evidence)
+        self._first = None
+        if evidence and evidence.log:
+            self._first = Lens(evidence.log, folds=True, pinned=evidence.line)
         self._rank = rank
         self._logs: tuple[LogId, ...] = ()
         self._choosing: Errand | None = None

@@ -23,9 +23,10 @@ _RATES = {
 
 class Gauges(Widget):
     _run: Run | None = None
+    _loading = False
 
-    def show(self, run: Run | None) -> None:
-        self._run = run
+    def show(self, run: Run | None, loading: bool) -> None:
+        self._run, self._loading = run, loading
         self.display = run is not None
         self.styles.height = 3 if run and headline_metrics(run) else 1
         self.refresh()
@@ -34,6 +35,8 @@ class Gauges(Widget):
         run, width = self._run, self.size.width
         if run is None:
             return Content()
+        if run.step is None and self._loading:
+            return muted("Looking for steps…")
         metrics = headline_metrics(run)
         each = max((width + _GAP) // max(len(metrics), 1) - _GAP, 1)
         gap = Content(" " * _GAP)

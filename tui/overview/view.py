@@ -58,7 +58,7 @@ class Overview(View):
         with Page(id="idle"):
             yield Lines("devices", title="devices")
         with Horizontal(id="charts"):
-            yield from map(Chart, HEADLINE)
+            yield from (Chart(metric, smooths=metric != "step_time_s") for metric in HEADLINE)
         yield Footer()
 
     def draw(self, snapshot: Snapshot) -> None:
@@ -79,7 +79,7 @@ class Overview(View):
         self.query_one("#verdict", Lines).show(
             [_verdict(run)] if run else waiting.explanation(snapshot)
         )
-        self.query_one(Gauges).show(run)
+        self.query_one(Gauges).show(run, snapshot.loading)
         loading = waiting.progress(snapshot)
         self.query_one("#loading", Lines).show(loading)
         compared = comparison_sentence(run.comparison) if run and run.comparison else None
