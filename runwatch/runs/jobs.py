@@ -14,7 +14,7 @@ from runwatch.runs.placement import lists_same_ids
 _Launch = tuple[int, float, str | None]  # its launcher's id and start, and where its ranks meet
 _IDLE_LAUNCHES_KEPT = 8  # on a host; an elastic launcher is without ranks between two attempts
 _ENDED_RANKS_KEPT = 2048
-_LEAST_WEIGHT = 16  # in ranks: a small job costs more than its ranks do
+_LEAST_WEIGHT = 64  # in ranks: a small job costs more than its ranks do
 
 
 class Jobs:

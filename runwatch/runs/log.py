@@ -14,6 +14,7 @@ from runwatch.model.readings import LogChunk, LogId
 from runwatch.model.records import (
     Error,
     Event,
+    Line,
     Mark,
     Parsed,
     Progress,
@@ -30,6 +31,7 @@ from runwatch.runs.track import Track
 _FLUSHED_STEPS = 3  # a dying rank's buffered output can put a few steps after its error
 _AT_REST_S = 60
 _ERROR_LINES_KEPT = 100_000
+_PINNED_AT_ONCE = 256  # each takes a search of the whole table
 _TRIPPED = "its parser failed ({}), so the rest is not read; please report this bug in runwatch"
 
 
@@ -53,6 +55,7 @@ class Log:
         self.errors = Sightings()
         self.unfinished_errors: list[Error] = []  # in a last line that has no end yet
         self._error_lines: deque[int] = deque(maxlen=_ERROR_LINES_KEPT)
+        self._error_steps: dict[Line, int | None] = {}
         self._gauge = FloodGauge()
         self._has_tripped = False
         self._generation = 0
@@ -110,6 +113,9 @@ class Log:
             self._generation = chunk.generation
             self._outdated = self.is_metric_file
             self.stream = self.stream.successor()
+            self.pin_error_steps()
+            for track in self.tracks.values():
+                track.begin_new_file()
             self.errors.begin_new_file()
             self._error_lines.clear()
         self.modified_at = chunk.modified_at
@@ -135,8 +141,17 @@ class Log:
             if (step := self.bar_step or self._reached) is not None:
                 self.stopwatch.lap(chunk.modified_at, step)
 
-    def step_before(self, line: int) -> int | None:
-        steps = (track.step_before(line) for track in self.tracks.values())
+    def pin_error_steps(self) -> None:
+        """Note the step of each error, while its line can still be found among the steps."""
+        lines = [sighting.error.line for sighting in self.errors]
+        new = [line for line in lines if line not in self._error_steps]
+        steps = self._error_steps | {line: self.step_before(line) for line in new[:_PINNED_AT_ONCE]}
+        self._error_steps = {line: steps.get(line) for line in lines}
+
+    def step_before(self, line: Line) -> int | None:
+        if line in self._error_steps:
+            return self._error_steps[line]
+        steps = (track.step_before(line.number) for track in self.tracks.values())
         return max((step for step in steps if step is not None), default=None)
 
     def steps_after(self, line: int) -> int:

@@ -15,7 +15,8 @@ from runwatch.runs.pace import with_derived
 from runwatch.runs.roster import Roster
 from runwatch.runs.track import Track
 
-_RECENT_STEPS = 512
+RECENT_STEPS = 512
+_NO_STEPS = StepTable()
 _plain_command = lru_cache(1024)(plain)
 
 
@@ -63,15 +64,15 @@ class RankBuilder:
             numbered[number] = replace(
                 numbered.get(number) or Rank(number),
                 latest=figures[number] | own,
-                table=table if each_logs else StepTable(),
+                table=table if each_logs else _NO_STEPS,
             )
         return [numbered[n] for n in sorted(numbered)] + [r for r in ranks if r.rank is None]
 
     def _recent_steps(self, track: Track | None) -> tuple[StepTable, dict[str, float]]:
         if track is None:
-            return StepTable(), {}
+            return _NO_STEPS, {}
         if self._recent.get(track, (None,))[0] != track.changes:
-            recent = track.table.view().rows(slice(-_RECENT_STEPS, None))
+            recent = track.table.view().rows(slice(-RECENT_STEPS, None))
             table, _ = with_derived(recent, tuple(track.restarts))
             self._recent[track] = (track.changes, table, latest_values(table))
         return self._recent[track][1:]
@@ -104,6 +105,7 @@ def _from_process(member: Member, host: HostRecord) -> Rank:
         device_read_at=member.device_read_at,
         mem_used_bytes=member.mem_used_bytes,
         memory=member.memory.series(),
+        table=_NO_STEPS,
         util=member.util.series(),
         temp=member.temp.series(),
         power=member.power.series(),

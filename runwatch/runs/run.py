@@ -16,6 +16,7 @@ from runwatch.runs.hosts import HostRecord
 from runwatch.runs.job import Job, Member
 from runwatch.runs.log import Log
 from runwatch.runs.pace import recent_pace
+from runwatch.runs.peers import trim_peers
 from runwatch.runs.ranks import RankBuilder
 from runwatch.runs.roster import Roster
 from runwatch.runs.timeline import Timeline
@@ -45,6 +46,8 @@ class RunFacts:
         recorded = [track for log in logs if log.is_metric_file for track in log.tracks.values()]
         tracks = [track for log in texts for track in log.tracks.values()]
         tracks.sort(key=lambda track: self.roster.rank_of(track.log, track.speaker) or 0)
+        if job:  # Logs with no job are grouped by their steps, and need them all.
+            trim_peers(tracks, {log.id: log for log in texts})
         self.timeline.update(tracks, self.setting("global_batch_size"), recorded)
         self.ranks = self._rank_builder.build(self.members, texts, self.roster, self.hosts)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from runwatch.model.findings import Evidence
-from runwatch.model.steps import StepTable
+from runwatch.model.steps import Ints, Mask, StepTable
 from runwatch.runs.pace import with_derived
 from runwatch.runs.table import GrowingTable
 from runwatch.runs.track import Track
@@ -97,11 +97,16 @@ class Timeline:
         whole = self.current
         overtaken = (self._between(track, step, None) for track, step in self._resumed_at.items())
         for abandoned in (lead.abandoned.view(), *overtaken):
-            if len(abandoned) and (unrepeated := ~np.isin(abandoned.steps, whole.steps)).any():
+            if len(abandoned) and (unrepeated := _lacking(whole, abandoned.steps)).any():
                 leftovers, _ = with_derived(abandoned, self.restarts, batch_size)
                 whole = StepTable.joined([whole, leftovers.rows(unrepeated)])
                 whole = whole.rows(whole.steps.argsort(kind="stable"))
         return whole
+
+
+def _lacking(table: StepTable, steps: Ints) -> Mask:
+    lacking: Mask = table.steps.searchsorted(steps) == table.steps.searchsorted(steps, "right")
+    return lacking
 
 
 def _latest_first(tracks: list[Track]) -> list[Track]:

@@ -10,7 +10,7 @@ from runwatch.model.text import plain
 from runwatch.runs.quotes import Quotes
 from runwatch.runs.table import GrowingTable
 
-LINE = "#line"  # a hidden column: where in the log each step stands
+LINE = "#line"  # a hidden column: where in the log each step stands; 0 in a file now gone
 _TRAINING_METRICS = ("loss", "reward", "lr", "step_time_s")
 
 
@@ -43,6 +43,18 @@ class Track:
                 self._merge(rows.between(start, stop))
             start = stop
 
+    def begin_new_file(self) -> None:
+        for table in (self.table, self.abandoned):
+            nowhere = Column(np.zeros(len(table)), np.ones(len(table), np.bool_))
+            table.merge(StepTable(table.steps, table.view().times, {LINE: nowhere}))
+
+    def keep_last(self, count: int) -> None:
+        whole, self.table, self.abandoned = self.table, GrowingTable(), GrowingTable()
+        self.table.merge(whole.view().rows(slice(-count, None)))
+        self.table.revision = whole.revision + 1
+        self.changes += 1
+        self._quotes = Quotes(all_up_to_rows=0)
+
     def quote(self, step: int) -> Evidence | None:
         if kept := self._quotes.get(step):
             return Evidence(plain(kept[1]).strip(), self.log, kept[0])
@@ -55,14 +67,15 @@ class Track:
             for name in ("grad_norm", *_TRAINING_METRICS)
             if (column := table.columns.get(name)) and column.present[row]
         )
-        return Evidence(f"step {step}: {figures}", self.log, int(table.columns[LINE].values[row]))
+        line = int(table.columns[LINE].values[row])
+        return Evidence(f"step {step}: {figures}", self.log, line or None)
 
     def step_before(self, line: int) -> int | None:
         """The last step written before this line."""
         earlier = []
         for table in (self.table.view(), self.abandoned.view()):
             lines = table.series(LINE)
-            if (before := np.flatnonzero(lines.y <= line)).size:
+            if (before := np.flatnonzero((lines.y <= line) & (lines.y > 0))).size:
                 row = before[lines.y[before].argmax()]
                 earlier.append((lines.y[row], int(lines.x[row])))
         return max(earlier)[1] if earlier else None
@@ -106,3 +119,4 @@ class Track:
         located = Column(rows.lines.astype(np.float64), first | loss.present if loss else first)
         self.table.merge(StepTable(table.steps, table.times, {**table.columns, LINE: located}))
         self._quotes.add(rows)
+        self._quotes.sift(self.table)

@@ -150,5 +150,5 @@ def _on(host: str | None) -> str:
 
 
 def _step(run: RunFacts, fault: Fault, active: bool) -> int | None:
-    step = run.step if active else fault.log.step_before(fault.line.number)
+    step = run.step if active else fault.log.step_before(fault.line)
     return None if step is None else step + 1

@@ -1,0 +1,59 @@
+"""Connections come and go for weeks, and leave nothing behind."""
+
+import os
+import threading
+
+from runwatch.collectors import host_watch
+from runwatch.collectors.command import CommandTransport
+from runwatch.collectors.following import Ledger
+from runwatch.collectors.hosts import HostPlan
+from runwatch.collectors.surveys import Surveyor
+from runwatch.model.readings import HostStatus
+from tests.support.watching import append, eventually, watching
+
+CUTS = 8
+
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+def test_reconnects_leak_no_thread_descriptor_or_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(host_watch, "_FIRST_RETRY_S", 0.001)
+    log, pids = tmp_path / "train.log", tmp_path / "pids"
+    log.touch()
+    threads, open_before = set(threading.enumerate()), descriptors()
+    transport = CommandTransport(["sh", "-c", f"echo $$ >>{pids}; exec sh"])
+
+    def living():  # Zombies count too.
+        return [int(pid) for pid in pids.read_text().split() if os.path.exists(f"/proc/{pid}")]
+
+    def held():
+        return len(set(threading.enumerate()) - threads), descriptors()
+
+    with watching(HostPlan("a", transport, (str(log),))) as heard:
+        for cut in range(CUTS + 1):
+            append(log, b"line\n")
+            eventually(lambda: heard.generations(log) == [b"line\n" * (cut + 1)])  # noqa: B023
+            if cut == 0:
+                heard.caught_up()
+                first = held()
+            if cut < CUTS:
+                os.kill(living()[-1], 9)
+                eventually(lambda: connections(heard) == cut + 2)  # noqa: B023
+        eventually(lambda: len(living()) == 1)
+        eventually(lambda: all(now <= then for now, then in zip(held(), first, strict=True)))
+    eventually(lambda: not living() and held()[0] == 0 and descriptors() <= open_before)
+
+
+def connections(heard):
+    return sum(status.state == "ok" for status in heard.of(HostStatus))
+
+
+def test_start_times_stay_while_in_use_and_old_ones_are_forgotten():
+    surveyor = Surveyor("a", Ledger(), lambda reading: None, previews=False)
+    for pid in range(2, 500):
+        assert surveyor._start_time(("boot", 1, 0), estimate=pid) == 2
+        surveyor._start_time(("boot", pid, 0), estimate=pid)
+        surveyor._forget_start_times(ranks=1)
+    assert len(surveyor._start_times) < 100
