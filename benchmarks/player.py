@@ -18,7 +18,6 @@ from runwatch.collectors.command import CommandTransport
 from runwatch.collectors.hosts import HostPlan, HostSource
 from runwatch.collectors.link import Frame, Link
 from runwatch.collectors.probe.frames import Decoder, Message, encode
-from runwatch.collectors.probe.main import HEARTBEAT_S
 from runwatch.model.readings import CaughtUp
 
 PORT = 2100
@@ -76,7 +75,6 @@ class Node:
                 self._play("hello", hostname=self._name, boot_id=self._name)
                 self._play("checkup")
                 self._play("kernel", lines=[])
-                self._every(HEARTBEAT_S, lambda: self._send({"kind": "heartbeat"}))
                 self._every(interval_s, lambda: self._look(interval_s))
                 self._every(interval_s, lambda: self._play("system"), after_s=0.1)
             case {"kind": "holders", "pids": pids}:

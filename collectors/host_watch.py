@@ -26,6 +26,7 @@ from runwatch.model.readings import HostState, HostStatus, LogId, Reading
 _FIRST_RETRY_S = 1.0
 _LAST_RETRY_S = 30.0
 _BOOTING_S = 60.0
+_LISTEN_S = 2.0
 _PATIENCE_S = 17.0  # a little over the 15 s after which the probe reports a tool as late
 
 
@@ -158,7 +159,7 @@ class HostWatch:
     def _listen(self, link: Link, poller: DevicePoller) -> None:
         progress, progressed_at_s = 0, 0.0
         while not self._shared.stopping.is_set():
-            for frame in link.receive(min(1.0, max(0.01, poller.start_due()))):
+            for frame in link.receive(min(_LISTEN_S, max(0.01, poller.start_due()))):
                 self._handle(frame, link, poller)
             if self._settled:
                 continue

@@ -14,13 +14,14 @@ from runwatch.collectors.conformity import checked
 from runwatch.collectors.launch import last_words
 from runwatch.collectors.probe.frames import Decoder, Message, encode
 
-HEARTBEAT_S = 2.0
+HEARTBEAT_S = 3.0  # above the usual interval, whose requests then do as well
 SILENCE_S = 12.0
 _MAX_CLOCK_DRIFT = 0.001
 _MAX_UNSENT = 256
 _LONGEST_FRAME_S = 60.0
 _WORK_SHARE = 0.2  # of a core: a host that needs more for long is made to wait
 _BURST_S = 5.0
+_UNCOUNTED_S = 0.02  # of work, before it is worth a system call to count it
 _FREE_S_A_BYTE = 1e-8  # for logs, which already wait for their parser
 
 
@@ -43,10 +44,11 @@ class Link:
         self._heard_at_s = self._framed_at_s = 0.0
         self._rested_until = time.monotonic()
         self._worked_s = time.thread_time()
+        self._busy_s = self._free_s = 0.0  # since then; the first by the wall clock
         self._channel = channel
         self._decoder = Decoder()
         self._ids = itertools.count(1)
-        self._unsent: queue.Queue[bytes] = queue.Queue(_MAX_UNSENT)
+        self._unsent: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._closed = threading.Event()
         self._clock_offset = math.inf
         self._offset_taken = time.monotonic()
@@ -58,11 +60,11 @@ class Link:
 
     def send(self, message: Message) -> None:
         """Never waits, so a host that has stopped reading cannot hide that it is silent."""
-        with suppress(queue.Full):  # `receive` reports it
-            self._unsent.put_nowait(encode(message))
+        if self._unsent.qsize() < _MAX_UNSENT:  # else `receive` reports it
+            self._unsent.put(encode(message))
 
     def receive(self, timeout_s: float) -> Iterator[Frame]:
-        if self._unsent.full():
+        if self._unsent.qsize() >= _MAX_UNSENT:
             raise Lost("it has stopped listening")
         started = time.monotonic()
         received = self._channel.receive(timeout_s)
@@ -77,12 +79,18 @@ class Link:
         self.received_bytes += len(received)
         if self.listened_s - self._framed_at_s > _LONGEST_FRAME_S:
             raise Lost(f"no whole answer for {_LONGEST_FRAME_S:.0f} s")
+        began = time.monotonic()
         for message, data in self._decoder.feed(received):
             self._framed_at_s = self.listened_s
             yield Frame(
                 message, data, time.time() - self._delay_s(checked(message["clock"], float))
             )
-            self._rest(_FREE_S_A_BYTE * len(data) if message["kind"] in ("chunk", "range") else 0)
+            if message["kind"] in ("chunk", "range"):
+                self._free_s += _FREE_S_A_BYTE * len(data)
+            self._busy_s += time.monotonic() - began
+            if self._busy_s > _UNCOUNTED_S:
+                self._rest()
+            began = time.monotonic()
 
     def close(self) -> None:
         self._closed.set()
@@ -96,10 +104,11 @@ class Link:
                     frame = encode({"kind": "heartbeat"})
                 self._channel.send(frame)
 
-    def _rest(self, free_s: float) -> None:
+    def _rest(self) -> None:
         """Keep a flood from taking the interpreter away from the other hosts and the screen."""
         now, before_s, self._worked_s = time.monotonic(), self._worked_s, time.thread_time()
-        earned_s = max(0, self._worked_s - before_s - free_s) / _WORK_SHARE
+        earned_s = max(0, self._worked_s - before_s - self._free_s) / _WORK_SHARE
+        self._busy_s = self._free_s = 0.0
         self._rested_until = max(self._rested_until, now) + earned_s
         if (rest_s := self._rested_until - now - _BURST_S) > 0.1:
             self._closed.wait(rest_s)

@@ -146,5 +146,5 @@ class Replay(Watch):
     def _await_baselines(self, stopped: Callable[[], bool]) -> None:
         """Each sends one CaughtUp, which is no part of the recording."""
         self.start()
-        while self._readings.qsize() < len(self._sources) and not stopped():
+        while len(self._inbox) < len(self._sources) and not stopped():
             self._closed.wait(_FRAME_S)

@@ -1,39 +1,32 @@
 """Carry readings from the sources' threads to the monitor, and snapshots from it."""
 
-import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from statistics import median_low
 
+from runwatch.inbox import ROUTINE, Inbox
 from runwatch.model.feed import Excerpt
 from runwatch.model.outlet import Outlet
 from runwatch.model.paging import Extent, Lens, Passed, Row
 from runwatch.model.readings import (
-    DeviceReading,
     LogChunk,
     LogId,
-    ProcessReading,
     RangeSource,
     Reading,
     Source,
     StackReading,
     StackSource,
-    SystemReading,
 )
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.monitor import Monitor
 from runwatch.paging.library import Library
 from runwatch.paging.scan import Scan
 
-_BACKLOG = 8  # readings; a chunk of a log may be a megabyte
-_POLL_S = 0.25
 _GATHER_S = 0.05  # readings come in bursts, and one snapshot should show the whole burst
 _IDLE_S = 1.0  # ages and silences grow without any news
 _LONGEST_IDLE_S = 2.0
-_ROUTINE = DeviceReading | ProcessReading | SystemReading
 _STACKS_S = 20.0
 _MAX_LOOK_S = 5.0
 _WORK_SHARE = 0.1  # of the time, at most, goes into making snapshots
@@ -53,7 +46,7 @@ class Watch:
         self._monitor = monitor
         self._listeners = listeners
         self._outlets = outlets
-        self._readings: queue.Queue[Reading | None] = queue.Queue(_BACKLOG)
+        self._inbox = Inbox()
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._started = False
@@ -73,7 +66,7 @@ class Watch:
         if not self._started:
             self._started = True
             for source in self._sources:
-                source.start(self._emit)
+                source.start(self._inbox.put)
 
     def settle(
         self,
@@ -147,8 +140,7 @@ class Watch:
             return
         self._closed.set()
         self._stacks_in.set()
-        with suppress(queue.Full):
-            self._readings.put_nowait(None)
+        self._inbox.close()
         for source in self._sources:
             source.stop()
         for outlet in self._outlets:
@@ -165,24 +157,16 @@ class Watch:
         """Routine figures trickle in host by host, and wait for one snapshot of them all."""
         deadline = time.monotonic() + patience_s
         while (left_s := deadline - time.monotonic()) > 0 and not self._closed.is_set():
-            if not isinstance(self._fold_next(left_s), _ROUTINE) or loading:
+            reading = self._fold_next(left_s)
+            if reading is not None and (loading or not isinstance(reading, ROUTINE)):
                 return
 
     def _fold_until(self, done: Callable[[], bool]) -> None:
         while not done():
             self._fold_next(_GATHER_S)
 
-    def _emit(self, reading: Reading) -> None:
-        while not self._closed.is_set():
-            with suppress(queue.Full):
-                self._readings.put(reading, timeout=_POLL_S)
-                return
-
     def _fold_next(self, timeout_s: float) -> Reading | None:
-        try:
-            reading = self._readings.get(timeout=timeout_s)
-        except queue.Empty:
-            return None
+        reading = self._inbox.take(timeout_s)
         if reading is not None:
             self._fold(reading)
         return reading

@@ -1,7 +1,7 @@
 """64 OpenSSH servers on this machine, each with a process table, 8 ranks and a log of its own.
 
 The ranks are `sleep`, and `npu-smi` is a `cat` of its table. runwatch takes `--once`; the peers
-run `npu-smi info; tail` through `ssh`, 32 at a time. Each has the better of two runs, taken in turn.
+run `npu-smi info; tail` through `ssh`, 32 at a time. The better of two runs counts.
 The hosts share this machine's cores with the client, which real nodes do not, so the client's
 own CPU time, with that of its children, stands beside the wall time.
 """

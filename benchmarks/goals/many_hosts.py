@@ -36,7 +36,8 @@ def measure(scratch: Path) -> Iterator[Row]:
         share = (_cpu_s(client.pid) - cpu_s) / (time.monotonic() - began)
         megabytes = _peak_bytes(client.pid) / 1e6
         complaints = (scratch / "complaints").read_text()
-        assert client.poll() is None and not complaints, complaints
+        assert not complaints, complaints
+        assert client.poll() is None
     yield Row(
         f"Watching {HOSTS} hosts of {RANKS_A_NODE} ranks",
         f"{100 * share:.0f} % of a core, {megabytes:.0f} MB",

@@ -37,6 +37,7 @@ class Probe:
     def __init__(self, settings: Message) -> None:
         self._settings = settings
         self._sending = threading.Lock()
+        self._sent_at = 0.0
         self._table = ProcessTable()
         self._calls = Calls()
         self._tools = ToolRunner(self._send, self._table, self._calls)
@@ -99,11 +100,13 @@ class Probe:
         with self._sending:
             while frame:
                 frame = frame[os.write(1, frame) :]
+            self._sent_at = time.monotonic()
 
     def _beat(self) -> None:
         while True:
             time.sleep(HEARTBEAT_S)
-            self._send({"kind": "heartbeat"}, b"")
+            if time.monotonic() - self._sent_at >= HEARTBEAT_S:  # Any other frame does as well.
+                self._send({"kind": "heartbeat"}, b"")
 
     def _check_up(self) -> None:
         self._send(checkup(), b"")

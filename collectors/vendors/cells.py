@@ -7,12 +7,11 @@ from runwatch.model.text import plain
 
 MIB = 1 << 20
 _LONGEST_COMPLAINT = 300
-_WHOLE = re.compile(r"[0-9]{1,12}")
 _FIGURE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(?: ?(?:MiB|MHz|W|%))?")
 
 
 def whole(cell: str) -> int | None:
-    return int(cell) if _WHOLE.fullmatch(cell) else None
+    return int(cell) if cell.isdigit() and cell.isascii() and len(cell) <= 12 else None
 
 
 def figure(cell: str) -> float | None:

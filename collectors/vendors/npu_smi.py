@@ -1,6 +1,5 @@
 """Ascend NPUs, through `npu-smi`."""
 
-import re
 from collections.abc import Generator
 from dataclasses import replace
 
@@ -10,7 +9,6 @@ from runwatch.collectors.vendors.tool import Conversation, Output, Report
 from runwatch.model.text import plain
 
 _TABLE = ("|", "+")
-_DRIVER = re.compile(r"^\| *npu-smi .*Version: *([0-9][\w.-]{0,30}) ", re.MULTILINE | re.ASCII)
 _NOISE = ("DrvMngGetConsoleLogLevel", "[WARNING]The driver package")
 _REMEDIES = {
     "-8005": "usually no driver or no access to it: check this user's rights to /dev/davinci*",
@@ -38,13 +36,10 @@ class NpuSmi:
         if not chips:
             return Report(error=_complaint(output, _TABLE) or silence(output.status))
         yield from self._ask_for_new_reasons(chips)
-        version = _DRIVER.search(output.stdout)
         devices = tuple(
-            replace(
-                chip.device,
-                health_reason=self._reasons.get((chip.address, chip.health_word)),
-                driver=version[1] if version else None,
-            )
+            replace(chip.device, health_reason=reason)
+            if (reason := self._reasons.get((chip.address, chip.health_word)))
+            else chip.device
             for chip in chips
         )
         return Report(devices, _complaint(output, _TABLE + _NOISE))

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from runwatch.collectors.vendors.cells import figure, mebibytes, whole
 from runwatch.model.devices import Device, DeviceProcess, Health
@@ -19,11 +21,11 @@ _HEALTH: dict[str, Health] = {
     "unknown": "critical",
 }
 _BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-9A-Fa-f]+")
-_USED_OF_TOTAL = re.compile(r"([^\s/]+)\s*/\s*([^\s/]+)$")
+_DRIVER = re.compile(r"^\| *npu-smi .*Version: *([0-9][\w.-]{0,30}) ", re.MULTILINE | re.ASCII)
+_plain_name = lru_cache(64)(plain)
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(NamedTuple):
     """How npu-smi names a chip, which is not its position in the table."""
 
     npu: int | None
@@ -41,11 +43,12 @@ def parse_chips(text: str) -> list[Chip]:
     rows = list(_rows(text))
     split = next((at for at, row in enumerate(rows) if "Process id" in row), len(rows))
     processes = _processes(rows[split], rows[split + 1 :]) if split < len(rows) else None
+    driver = found[1] if (found := _DRIVER.search(text)) else None
     chips = []
     for index, (upper, lower) in enumerate(_row_pairs(rows[:split])):
         address = Address(whole(_word(upper[0], 0)), whole(_word(lower[0], 0)))
         listed = None if processes is None else tuple(processes[address])
-        chips.append(Chip(address, upper[-2], _device(index, upper, lower, listed)))
+        chips.append(Chip(address, upper[-2], _device(index, upper, lower, listed, driver)))
     return chips
 
 
@@ -77,10 +80,14 @@ def _row_pairs(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
 
 
 def _device(
-    index: int, upper: Row, lower: Row, processes: tuple[DeviceProcess, ...] | None
+    index: int,
+    upper: Row,
+    lower: Row,
+    processes: tuple[DeviceProcess, ...] | None,
+    driver: str | None,
 ) -> Device:
     # The name shares a cell with the NPU id, except on the 950.
-    name = plain(" ".join(" ".join(upper[:-2]).split()[1:]))
+    name = _plain_name(" ".join(" ".join(upper[:-2]).split()[1:]))
     used, total = _memory(lower[-1])
     # A failed reading prints 0, and so does a virtual NPU for its use.
     measures_use = total is not None and "vir" not in name
@@ -96,14 +103,16 @@ def _device(
         health=_HEALTH.get(upper[-2].lower()),
         processes=processes,
         bus_id=lower[-2] if _BUS_ID.fullmatch(lower[-2]) and lower[-2].strip("0:.") else None,
+        driver=driver,
     )
 
 
 def _memory(cell: str) -> tuple[int | None, int | None]:
     """The last pair is the device's own memory: HBM where there is any."""
-    found = _USED_OF_TOTAL.search(cell)
-    if found and (total := mebibytes(found[2])):
-        return mebibytes(found[1]), total
+    before, _, after = cell.rpartition("/")
+    used = before.rpartition("/")[2].split()
+    if used and len(after.split()) == 1 and (total := mebibytes(after.strip())):
+        return mebibytes(used[-1]), total
     return None, None
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from runwatch.logs.metrics.paths import named_like_metrics
 from runwatch.model.readings import LogId, ProcessReading, RankProcess
 from runwatch.runs.job import Job
 from runwatch.runs.jobs import Jobs
+
+_named_like_metrics = lru_cache(8192)(named_like_metrics)  # every survey names the same files
 
 
 class Claims:
@@ -38,7 +41,7 @@ class Claims:
 
 
 def _metric_files(logs: Iterable[LogId]) -> list[LogId]:
-    return [log for log in logs if named_like_metrics(log.path)]
+    return [log for log in logs if _named_like_metrics(log.path)]
 
 
 def _without_metric_files(process: RankProcess) -> RankProcess:

@@ -2,8 +2,9 @@
 
 from collections import deque
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
-from runwatch.model.devices import Device, Holder
+from runwatch.model.devices import Device, DeviceProcess, Holder
 from runwatch.model.readings import (
     DeviceReading,
     HostReading,
@@ -75,9 +76,7 @@ class HostRecord:
         if not (self.holders and device.processes):
             return device
         named = (
-            replace(each, user=_plain(holder.user), program=plain(holder.program))
-            if (holder := self.holders.get(each.pid))
-            else each
+            _named(each, holder) if (holder := self.holders.get(each.pid)) else each
             for each in device.processes
         )
         return replace(device, processes=tuple(named))
@@ -97,6 +96,11 @@ class HostRecord:
             self.notes,
             self.received_bytes,
         )
+
+
+@lru_cache(8192)
+def _named(process: DeviceProcess, holder: Holder) -> DeviceProcess:
+    return replace(process, user=_plain(holder.user), program=plain(holder.program))
 
 
 def printable(reading: DeviceReading) -> DeviceReading:
