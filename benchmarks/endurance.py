@@ -125,9 +125,7 @@ def history_at_full_rate() -> str:
 def main(ranks: int = 1024, hours: int = 6) -> None:
     client = Client()
     run = LongRun(ranks // PER_HOST, client.fold)
-    print(
-        "| Day | Steps | Runs | Step table, MB | Its quoted lines, MB | All else, MB | Snapshot, ms |"
-    )
+    print("| Day | Steps | Runs | Step table, MB | Its quotes, MB | All else, MB | Snapshot, ms |")
     print("| --- " * 7 + "|")
     for day in range(1, DAYS + 1):
         snapshot = live_a_day(day, run, client, hours)

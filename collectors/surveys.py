@@ -25,6 +25,7 @@ _NO_MATCH = "no log matches this on the host; check the path, and quote a patter
 _STUCK = "reading it has stalled; check that its file system responds"
 _UNDECIDED = "the search for it has not ended; check that its file system responds"
 _DEAD_MOUNT = "{} does not answer, so no log on it can be read; check its server and the network"
+_FULL = f"no new log is read there, since {MAX_LOGS:,} are followed already; start runwatch again"
 _MAX_RANKS = 1024
 _ABSENT_KEPT = 64  # start times; an elastic launcher is out of sight between two attempts
 
@@ -91,6 +92,8 @@ class Surveyor:
         self._forget_start_times(len(ranks))
         # With a mount out of sight, the probe's reasons for finding no log would be guesses.
         notes = [_DEAD_MOUNT.format(mount) for mount in survey["stalled"]] or survey["notes"]
+        if len(logs) >= MAX_LOGS and None in aliases.values():
+            notes = [*notes, _FULL]
         holders = tuple(Holder(**holder) for holder in survey["holders"])
         self._emit(ProcessReading(self._host, frame.at, ranks, tuple(notes), holders))
         for pattern in survey["unmatched"]:

@@ -2,11 +2,15 @@
 
 import os
 import threading
+from collections import defaultdict
+from unittest.mock import Mock
 
 from runwatch.collectors import host_watch
 from runwatch.collectors.command import CommandTransport
 from runwatch.collectors.following import Ledger
 from runwatch.collectors.hosts import HostPlan
+from runwatch.collectors.link import Frame
+from runwatch.collectors.probe.inventory import MAX_LOGS
 from runwatch.collectors.surveys import Surveyor
 from runwatch.model.readings import HostStatus
 from tests.support.watching import append, eventually, watching
@@ -50,10 +54,26 @@ def connections(heard):
     return sum(status.state == "ok" for status in heard.of(HostStatus))
 
 
+def surveyed(surveyor, at=0.0, **parts):
+    empty = ["ranks", "logs", "unfollowed", "stalled", "notes", "holders", "unmatched", "undecided"]
+    surveyor.survey(Frame({part: [] for part in empty} | parts, b"", at), Mock())
+
+
 def test_start_times_stay_while_in_use_and_old_ones_are_forgotten():
-    surveyor = Surveyor("a", Ledger(), lambda reading: None, previews=False)
+    heard = []
+    surveyor = Surveyor("a", Ledger(), heard.append, previews=False)
     for pid in range(2, 500):
-        assert surveyor._start_time(("boot", 1, 0), estimate=pid) == 2
-        surveyor._start_time(("boot", pid, 0), estimate=pid)
-        surveyor._forget_start_times(ranks=1)
+        rank = defaultdict(tuple, pid=pid, age_s=0, launcher_pid=1, launcher_age_s=0)
+        surveyed(surveyor, at=pid, ranks=[rank])
+    assert {reading.ranks[0].launched_at for reading in heard} == {2}
     assert len(surveyor._start_times) < 100
+
+
+def test_a_host_that_has_gathered_too_many_logs_says_so():
+    heard = []
+    files = [{"path": f"/{n}.log", "identity": str(n), "size": 0} for n in range(MAX_LOGS + 1)]
+    surveyor = Surveyor("a", Ledger(), heard.append, previews=False)
+    surveyed(surveyor, logs=files[:-1])
+    surveyed(surveyor, logs=files[:-1], unfollowed=files[-1:])
+    assert [len(reading.notes) for reading in heard] == [0, 1]
+    assert "start runwatch again" in heard[1].notes[0]
