@@ -1,5 +1,6 @@
 """Keep the node's processes up to date without reading every one of them every time."""
 
+import math
 import os
 import threading
 import time
@@ -13,6 +14,7 @@ from .procfs import ImageReader, Process, field, read_process, read_text
 _RESTLESS_S = 5.0  # how long a process is read at every scan, once something has happened to it
 _LEAST_TURN = 100
 _TURNS_A_SECOND = 75
+_LISTED_A_SECOND = 300  # so /proc is listed every 7 s if it has 2,000 processes
 _MOST_TRIED = 200
 
 
@@ -33,16 +35,17 @@ class _Rota:
 
 
 class ProcessTable:
-    """The listing of /proc shows each birth and death, and a reused id by its new inode.
+    """Births show at once. A listing of /proc shows each death, and a reused id by its new inode.
 
-    It does not show an `exec`, a new name or a zombie. Those are seen at once in a process that is
+    Neither shows an `exec`, a new name or a zombie. Those are seen at once in a process that is
     young, watched, or next of kin to a birth or a death, and in any other when its turn comes.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last_pid = 0
-        self._inodes: Dict[str, int] = {}
+        self._listed_at = -math.inf
+        self._inodes: Dict[str, int] = {}  # 0 for those born since the listing
         self._processes: Processes = {}
         self._readers: Dict[int, ImageReader] = {}
         self._restless: Dict[int, float] = {}  # until when
@@ -52,38 +55,42 @@ class ProcessTable:
     def scan(self, watched: Iterable[int] = ()) -> Processes:
         """Every living process, in the order of their ids."""
         with self._lock:
-            self._last_pid = _last_pid()
-            born = self._see_listing()
+            is_due = time.monotonic() - self._listed_at > len(self._inodes) / _LISTED_A_SECOND
+            born = self._see_listing() if is_due else self._see_births()
             self._update(born, watched, (pid for rota in self._rotas for pid in rota.due()))
-            if born:
-                self._processes = {pid: self._processes[pid] for pid in sorted(self._processes)}
-            return dict(self._processes)
+            return {pid: self._processes[pid] for pid in sorted(self._processes)}
 
     def glance(self, watched: Iterable[int] = ()) -> List[Process]:
-        """Cheaper, since it tries only the ids given out since the last scan. It keeps the dead."""
+        """Cheaper, since it gives no process its turn."""
         with self._lock:
-            first, last = self._last_pid, _last_pid()
-            if first and 0 <= last - first <= _MOST_TRIED:
-                tried = (pid for pid in range(first + 1, last + 1) if str(pid) not in self._inodes)
-                born = set(filter(_is_process, tried))
-                self._inodes.update((str(pid), 0) for pid in born)
-            else:
-                born = self._see_listing()
-            self._update(born, watched)
+            self._update(self._see_births(), watched)
             return list(self._processes.values())
 
     def _update(self, born: Set[int], watched: Iterable[int], in_turn: Iterable[int] = ()) -> None:
         now = time.monotonic()
+        done: Set[int] = set()
         due = born.union(self._restless, self._with_ancestors(watched), in_turn)
         self._restless = {pid: end for pid, end in self._restless.items() if end > now}
-        for pid in due:
-            if str(pid) in self._inodes:
-                self._read(pid)
-        for pid in self._with_ancestors(born) - due:
-            self._read(pid)
+        while due:  # What is read may bring up next of kin.
+            for pid in due:
+                if str(pid) in self._inodes:
+                    self._read(pid)
+            done |= due
+            due = self._with_ancestors(born).union(self._restless) - done
+
+    def _see_births(self) -> Set[int]:
+        """Try the ids that were given out since the last listing, if they are known and few."""
+        first, last = self._last_pid, _last_pid()
+        if not (first and 0 <= last - first <= _MOST_TRIED):
+            return self._see_listing()
+        tried = (pid for pid in range(first + 1, last + 1) if self._inodes.get(str(pid)) != 0)
+        born = set(filter(_is_process, tried))
+        self._inodes.update((str(pid), 0) for pid in born)
+        return born
 
     def _see_listing(self) -> Set[int]:
         """Forget the dead, and return the ids that are new."""
+        self._last_pid, self._listed_at = _last_pid(), time.monotonic()
         before, self._inodes = self._inodes, _inodes()
         if self._inodes == before:
             return set()

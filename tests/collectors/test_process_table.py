@@ -1,5 +1,6 @@
 """The table reads few processes at a scan, and must still miss nothing that matters."""
 
+import math
 import os
 import signal
 import subprocess
@@ -58,7 +59,8 @@ def test_an_exec_out_of_the_blue_is_seen_when_its_turn_comes(shell, monkeypatch)
     wait_for(lambda: table.scan()[process.pid].name == "sleep", "its turn", pause_s=0)
 
 
-def test_an_exec_after_a_childs_death_is_seen_at_once(shell):
+def test_an_exec_after_a_childs_death_is_seen_with_the_next_listing(shell, monkeypatch):
+    monkeypatch.setattr(module, "_LISTED_A_SECOND", math.inf)
     process = shell("sh -c 'echo; read _'; exec sleep 600")
     process.stdout.readline()
     table = settled()
@@ -81,6 +83,15 @@ def test_a_watched_process_is_gone_as_soon_as_it_is_a_zombie(shell):
     assert process.pid not in table.scan([process.pid])
 
 
+def test_the_children_of_a_watched_process_do_not_outlive_it_in_the_table(shell, monkeypatch):
+    process = shell("sleep 600 & echo $!; read _; kill $!; wait")
+    child = int(process.stdout.readline())
+    table = settled()
+    monkeypatch.setattr(module, "_RESTLESS_S", 60)
+    release(process, ") Z")
+    assert child not in table.scan([process.pid])
+
+
 def test_a_glance_finds_a_new_process_and_takes_no_thread_for_one(shell):
     table = settled()
     process = shell("read _")
@@ -92,24 +103,31 @@ def test_a_glance_finds_a_new_process_and_takes_no_thread_for_one(shell):
 
 
 REUSE = """
-import subprocess
+import pathlib, subprocess, sys
 from runwatch.collectors.probe import table
 table._RESTLESS_S = table._LEAST_TURN = table._TURNS_A_SECOND = 0
-processes = table.ProcessTable()
+last_pid = pathlib.Path("/proc/sys/kernel/ns_last_pid")
+last_pid.write_text("499")
 first = subprocess.Popen(["sleep", "600"])
+last_pid.write_text("450")
+processes = table.ProcessTable()
 processes.scan(), processes.scan()
+table._LISTED_A_SECOND = 1e-9
 first.kill(), first.wait()
-with open("/proc/sys/kernel/ns_last_pid", "w") as file:
-    file.write(str(first.pid - 1))
+last_pid.write_text("499")
 second = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 second.stdin.write(b"\\n"), second.stdout.readline()
+last_pid.write_text(str(500 + int(sys.argv[1])))
 print(second.pid == first.pid, processes.scan()[first.pid].name)
 """
 
 
-def test_a_reused_id_is_seen_at_once():
+@pytest.mark.parametrize("jump", [0, 1000], ids=["by its number", "by the listing"])
+def test_a_reused_id_is_seen_at_once(jump):
     unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         missing("namespaces", "allow unprivileged user namespaces")
-    done = subprocess.run([*unshare, sys.executable, "-c", REUSE], capture_output=True, text=True)
+    done = subprocess.run(
+        [*unshare, sys.executable, "-c", REUSE, str(jump)], capture_output=True, text=True
+    )
     assert done.stdout == "True cat\n", done.stderr
