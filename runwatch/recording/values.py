@@ -7,10 +7,12 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from runwatch.model.secrets import mask_secrets
+from runwatch.model.text import plain
 
 LAST_TIME = 1e11  # later ones have no date
 _LARGEST = 2**63 - 1  # what a numpy column holds
 _VERBATIM = frozenset({"host", "hosts", "path", "patterns"})  # masking would change their meaning
+_EXACT = frozenset({"path", "patterns"})  # made fit to show only where they are shown
 
 _Reader = Callable[[Any], Any]
 
@@ -76,9 +78,17 @@ def _object_reader(kind: Any) -> _Reader:
         _exactly(value, dict)
         for name in times:
             _if(abs(value.get(name) or 0) < LAST_TIME, value)
+        value = {name: each if name in _EXACT else _fit(each) for name, each in value.items()}
         return kind(**{name: reader(value[name]) for name, reader in readers if name in value})
 
     return read
+
+
+def _fit(value: Any) -> Any:
+    """A file has not passed the collectors, which keep control codes out of names."""
+    if type(value) is list:
+        return list(map(_fit, value))
+    return plain(value) if type(value) is str and not value.isprintable() else value
 
 
 def _number(value: Any, kind: type) -> Any:

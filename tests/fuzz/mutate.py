@@ -55,6 +55,12 @@ def _column(data, seeds, random):
     )
 
 
+def _name(data, seeds, random):
+    """One word wherever it stands, so that what refers to it still does."""
+    word = random.choice(re.findall(rb"[\w./]{4,40}", data[:LONGEST]) or [b"loss"])
+    return data.replace(word, word + random.choice((b"\\u001b", b"\\udc80", *_WORDS)))
+
+
 def _span(data, random, longest):
     start = random.randint(0, len(data))
     return start, start + random.randint(1, longest)
@@ -98,6 +104,7 @@ _CHANGES = {
     _replacing(_NUMBER, _NUMBERS): 30,
     _replacing(_VALUE, _VALUES): 10,
     _column: 15,
+    _name: 6,
     _word: 15,
     _bytes: 4,
     _cut: 6,

@@ -107,8 +107,9 @@ def recorded():
     with VERSION_1.open("rb") as file:
         frames = list(read_frames(file.fileno()))
     lines = [[f.kind, f.at, json.loads(f.fields), os.fsdecode(f.data)] for f in frames]
-    one_of_each = {line[0]: line for line in lines}
-    return [json_lines(lines[:30] + lines[-12:]), json_lines(one_of_each.values())]
+    first_of_each = {line[0]: line for line in reversed(lines)}.values()
+    start = [line for line in lines[:30] + lines[-12:] if line[0] != "job"]
+    return [json_lines(start), json_lines(sorted(first_of_each, key=lines.index))]
 
 
 def probe_messages():

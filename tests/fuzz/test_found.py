@@ -46,6 +46,13 @@ def test_record_in_a_wide_line_is_scanned_without_the_rest():
     assert [field.number for field, _ in scan(line, 0, len(record))] == [1, 2.5]
 
 
+@pytest.mark.parametrize("name", [b"node01", b"4242", b"/data"])
+def test_names_in_a_recording_bring_no_control_code(name):
+    target = TARGETS["recording-frames"]
+    for seed in target.seeds:
+        target.run(seed.replace(b'"%s"' % name, b'"%s\\u001b[2J"' % name))
+
+
 def test_ranges_are_counted_before_they_are_expanded():
     with pytest.raises(Problem, match="too many hosts"):
         parse_hosts("n[" + "1-99999," * 9999 + "1]")
