@@ -19,7 +19,7 @@ _STEPS = 1234
 _SECONDS = 16
 _PAUSE_S = 0.015
 _SLACK_S = 0.2
-_STEP = re.compile(r"([\d,]+) ?/ ?100,000")
+_STEP = re.compile(r"step ([\d,]+) of 100,000")
 
 
 def measure(scratch: Path) -> Iterator[Row]:
