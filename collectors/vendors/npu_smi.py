@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from runwatch.collectors.vendors.cells import complaint, silence
-from runwatch.collectors.vendors.npu_table import Address, Chip, parse_chips
+from runwatch.collectors.vendors.npu_table import Address, Chip, TableReader
 from runwatch.collectors.vendors.tool import Conversation, Output, Report
 from runwatch.model.text import plain
 
@@ -28,11 +28,12 @@ class NpuSmi:
     program = "npu-smi"
 
     def __init__(self) -> None:
+        self._table = TableReader()
         self._reasons: dict[tuple[Address, str], str] = {}
 
     def read(self) -> Conversation:
         output = yield ("info",)
-        chips = parse_chips(output.stdout)
+        chips = self._table.chips(output.stdout)
         if not chips:
             return Report(error=_complaint(output, _TABLE) or silence(output.status))
         yield from self._ask_for_new_reasons(chips)

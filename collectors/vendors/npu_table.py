@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +20,7 @@ _HEALTH: dict[str, Health] = {
     "critical": "critical",
     "unknown": "critical",
 }
+_PID = "Process id"
 _BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-9A-Fa-f]+")
 _DRIVER = re.compile(r"^\| *npu-smi .*Version: *([0-9][\w.-]{0,30}) ", re.MULTILINE | re.ASCII)
 _plain_name = lru_cache(64)(plain)
@@ -39,29 +40,39 @@ class Chip:
     device: Device
 
 
-def parse_chips(text: str) -> list[Chip]:
-    rows = list(_rows(text))
-    split = next((at for at, row in enumerate(rows) if "Process id" in row), len(rows))
-    processes = _processes(rows[split], rows[split + 1 :]) if split < len(rows) else None
-    driver = found[1] if (found := _DRIVER.search(text)) else None
-    chips = []
-    for index, (upper, lower) in enumerate(_row_pairs(rows[:split])):
-        address = Address(whole(_word(upper[0], 0)), whole(_word(lower[0], 0)))
-        listed = None if processes is None else tuple(processes[address])
-        chips.append(Chip(address, upper[-2], _device(index, upper, lower, listed, driver)))
-    return chips
+class TableReader:
+    """One host's. Its list of processes seldom changes, and is read again only when it has."""
+
+    def __init__(self) -> None:
+        self._processes = lru_cache(1)(_processes)
+
+    def chips(self, text: str) -> list[Chip]:
+        lines = text.splitlines()
+        split = next((at for at, line in enumerate(lines) if _heads_processes(line)), len(lines))
+        processes = self._processes(*lines[split:]) if split < len(lines) else None
+        driver = found[1] if (found := _DRIVER.search(text)) else None
+        chips = []
+        for index, (upper, lower) in enumerate(_row_pairs(_rows(lines[:split]))):
+            address = Address(whole(_word(upper[0], 0)), whole(_word(lower[0], 0)))
+            listed = None if processes is None else tuple(processes.get(address, ()))
+            chips.append(Chip(address, upper[-2], _device(index, upper, lower, listed, driver)))
+        return chips
 
 
-def _rows(text: str) -> Iterator[Row]:
-    for line in map(str.strip, text.splitlines()):
+def _heads_processes(line: str) -> bool:
+    return _PID in line and any(_PID in row for row in _rows([line]))
+
+
+def _rows(lines: Iterable[str]) -> Iterator[Row]:
+    for line in map(str.strip, lines):
         # Without its closing bar a row was cut short, perhaps within a figure.
-        if line.startswith("|") and line.endswith("|"):
+        if line[:1] == line[-1:] == "|":
             row = [cell.strip() for cell in line[1:-1].split("|")]
             if len(row) >= 3:
                 yield row
 
 
-def _row_pairs(rows: list[Row]) -> Iterator[tuple[Row, Row]]:
+def _row_pairs(rows: Iterable[Row]) -> Iterator[tuple[Row, Row]]:
     """Each chip's two rows. A lost row is left blank, so that later chips keep their places."""
     blank = ["", "", ""]
     upper = None
@@ -116,13 +127,14 @@ def _memory(cell: str) -> tuple[int | None, int | None]:
     return None, None
 
 
-def _processes(header: Row, rows: list[Row]) -> defaultdict[Address, list[DeviceProcess]]:
+def _processes(*lines: str) -> dict[Address, list[DeviceProcess]]:
+    header, *rows = _rows(lines)
     processes = defaultdict(list)
     for row in rows:
         # A process may have a bar in its name, so the cells after the name count from the end.
         left = dict(zip(header, row, strict=False))
         right = dict(zip(reversed(header), reversed(row), strict=False))
-        pid = whole(left.get("Process id", ""))
+        pid = whole(left.get(_PID, ""))
         if pid is not None and len(row) >= len(header):
             memory = mebibytes(right.get("Process memory(MB)", ""))
             container_pid = whole(right.get("Process id in container", "")) or None
