@@ -17,6 +17,7 @@ from .procfs import read_link
 from .tail import Mark, Tail, explain
 
 _DESCRIPTOR = re.compile(r"/proc/\d+/fd/")
+_SHARE_OF_INTERVAL = 0.9  # The rest is for a line's way to the screen.
 
 
 class Follower:
@@ -24,7 +25,7 @@ class Follower:
         self.requests: "queue.Queue[Message]" = queue.Queue()
         self._send = send
         self._source_of = source_of
-        self._interval_s = settings["interval_s"]
+        self._interval_s = _SHARE_OF_INTERVAL * settings["interval_s"]
         self._allowance = Allowance()
         self._logs: Dict[int, FollowedLog] = {}  # by the id of the request
         self._tails = {  # by path, with those that earlier connections read
