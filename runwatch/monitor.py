@@ -70,7 +70,8 @@ class Monitor:
         if isinstance(reading, CaughtUp):
             self._sources_behind -= 1
         elif not isinstance(reading, Checkup):
-            self._cluster.fold(reading)
+            with np.errstate(all="ignore"):  # A log's inf and NaN pass through its conversions.
+                self._cluster.fold(reading)
 
     def snapshot(self, now: float) -> Snapshot:
         with np.errstate(all="ignore"):  # A diverged run's figures overflow, and inf is the answer.

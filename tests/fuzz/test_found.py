@@ -19,6 +19,11 @@ from tests.support.scene import Scene, megatron_log
 DIGITS = "9" * 5000
 CASES = {
     "sums that overflow": ("csv", "step,loss\n" + "".join(f"{n},1.{n}e308\n" for n in range(99))),
+    "infinity divided": (
+        "log-formats",
+        "loss: 2.5, learning_rate: 1e-05, global_step: 1, interval_runtime: inf, "
+        "interval_samples_per_second: 2.0, interval_steps_per_second: 0.5, epoch: 0.1\n",
+    ),
     "nested TOML": ("config", "a = " + "[" * 5000),
     "an integer beyond a float": ("config", f"[defaults]\ninterval = {DIGITS[:400]}"),
     "an integer beyond Python": ("config", f"[defaults]\ninterval = {DIGITS}"),
