@@ -21,7 +21,10 @@ class Log:
 
 
 class Ledger:
-    """Shared by all hosts. It outlives their connections."""
+    """Shared by all hosts. It outlives their connections.
+
+    What every survey asks takes no lock, since hundreds of threads would queue up for it.
+    """
 
     def __init__(self) -> None:
         self.schedule = Schedule(ALL_BYTES_A_SECOND)  # for the history of all their logs
@@ -32,11 +35,11 @@ class Ledger:
 
     def enter(self, host: str, path: str, identity: str | None) -> Log:
         """The log that a host has at `path`. The first host to show a file gives it its name."""
+        paths = self._by_path.setdefault(host, {})  # only that host's thread writes these
+        log, before = paths.get(path), self._identities.get((host, path))
+        if log and identity == before:
+            return log
         with self._lock:
-            paths = self._by_path.setdefault(host, {})
-            log, before = paths.get(path), self._identities.get((host, path))
-            if log and identity == before:
-                return log
             # Another file may get the old one's inode, and must not be taken for it.
             if before and self._by_identity.get(before) is log:
                 self._by_identity.pop(before, None)
@@ -52,16 +55,15 @@ class Ledger:
         return self._by_identity.get(identity or "")
 
     def logs_on(self, host: str) -> dict[str, Log]:
-        with self._lock:
-            return dict(self._by_path.get(host, {}))
+        return self._by_path.get(host, {}).copy()
 
     def claim(self, log: Log, host: str) -> bool:
         """Make `host` the reader of a log that has none."""
+        if log.reader is not None:
+            return False
         with self._lock:
-            if log.reader is not None:
-                return False
-            log.reader = host
-            return True
+            log.reader = log.reader or host
+            return log.reader == host
 
     def release(self, log: Log) -> None:
         """Let any host that sees the log take it over."""

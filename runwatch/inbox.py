@@ -3,11 +3,12 @@
 import threading
 from collections import deque
 
-from runwatch.model.readings import DeviceReading, ProcessReading, Reading, SystemReading
+from runwatch.model.readings import DeviceReading, LogChunk, ProcessReading, Reading, SystemReading
 
 ROUTINE = DeviceReading | ProcessReading | SystemReading
-_BACKLOG = 8  # readings; a chunk of a log may be a megabyte
-_ROUTINE_BACKLOG = 256
+_BACKLOG = 256  # readings; those beyond it, and the large ones, need room
+_ROOM = 8  # a chunk of a log may be a megabyte
+_LARGE_BYTES = 4096
 _POLL_S = 0.2
 
 
@@ -16,7 +17,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[Reading, bool]] = deque()  # and whether it took up room
-        self._room = threading.Semaphore(_BACKLOG)
+        self._room = threading.Semaphore(_ROOM)
         self._bell = threading.Event()
         self._closed = False
 
@@ -25,8 +26,11 @@ class Inbox:
 
     def put(self, reading: Reading) -> None:
         """Waits while the backlog is full."""
-        if isinstance(reading, ROUTINE) and len(self._waiting) < _ROUTINE_BACKLOG:
+        is_large = isinstance(reading, LogChunk) and len(reading.data) > _LARGE_BYTES
+        if not is_large and len(self._waiting) < _BACKLOG:
             self._waiting.append((reading, False))
+            if not isinstance(reading, ROUTINE):
+                self._bell.set()
             return
         self._room.acquire()
         if self._closed:
