@@ -13,7 +13,7 @@ from .procfs import ImageReader, Process, field, read_process, read_text
 
 _RESTLESS_S = 5.0  # how long a process is read at every scan, once something has happened to it
 _LEAST_TURN = 100
-_TURNS_A_SECOND = 75
+_TURNS_A_SECOND = 50
 _LISTED_A_SECOND = 300  # so /proc is listed every 7 s if it has 2,000 processes
 _MOST_TRIED = 200
 
