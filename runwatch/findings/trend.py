@@ -1,5 +1,6 @@
 """Is it converging? Told from the medians of blocks, since a line fit invents trends."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -161,8 +162,8 @@ def _falls_steadily(blocks: list[_Block], least: float) -> bool:
 
 
 def _pooled(blocks: list[_Block]) -> _Block:
-    error = float(np.linalg.norm([block.error for block in blocks])) / len(blocks)
-    return _Block(float(np.mean([block.level for block in blocks])), error, blocks[0].step)
+    error = math.hypot(*(block.error for block in blocks)) / len(blocks)
+    return _Block(sum(block.level / len(blocks) for block in blocks), error, blocks[0].step)
 
 
 def _hovers_around_zero(samples: Floats) -> bool:

@@ -95,6 +95,7 @@ def test_an_interrupt_gives_130(tmp_path):
 
 def test_once_loads_no_heavy_library(log):
     imports = runwatch(log, "--once", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    loaded = {line.rpartition("| ")[2].strip() for line in imports.splitlines()}
+    modules = (line.rpartition("| ")[2].strip() for line in imports.splitlines())
+    loaded = {name.partition(".")[0] for name in modules}
     assert "numpy" in loaded
     assert not loaded & {"textual", "pandas", "plotext", "paramiko"}
