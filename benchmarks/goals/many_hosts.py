@@ -35,15 +35,14 @@ def measure(scratch: Path) -> Iterator[Row]:
         time.sleep(_WATCH_S)
         share = (_cpu_s(client.pid) - cpu_s) / (time.monotonic() - began)
         megabytes = _peak_bytes(client.pid) / 1e6
-        complaints = (scratch / "complaints").read_text()
-        assert not complaints, complaints
+        complaints = len((scratch / "complaints").read_text().splitlines())
         assert client.poll() is None
     yield Row(
         f"Watching {HOSTS} hosts of {RANKS_A_NODE} ranks",
-        f"{100 * share:.0f} % of a core, {megabytes:.0f} MB",
+        f"{100 * share:.0f} % of a core, {megabytes:.0f} MB; complaints about hosts: {complaints}",
         "",
         "at most 15 % of a core and 400 MB",
-        share <= 0.15 and megabytes <= 400,
+        share <= 0.15 and megabytes <= 400 and not complaints,
     )
 
 
