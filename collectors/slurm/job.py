@@ -36,6 +36,7 @@ _STATES: dict[str, JobState] = {
     "PREEMPTED": "preempted",
 }
 _NOTHING = ("", "None", "(null)", "None assigned", "N/A")
+_PAIR = re.compile(r"(?<!\S)(\S+?)=(\S*)")
 _WHOLE_LINE = re.compile(r"\s*(WorkDir|StdOut|StdErr|StdIn|Command|SubmitLine|\w*Comment)=(.*)")
 _PATTERN = re.compile(r"%(\d{0,2})([%AaJjNnstuxb])")
 _NO_TASK = "4294967294"  # what %a gives outside an array
@@ -64,7 +65,7 @@ def records_in(shown: str) -> list[Fields]:
             records.append({"JobName": name})
         if records:
             whole = _WHOLE_LINE.fullmatch(line)
-            for key, value in [whole.groups()] if whole else re.findall(r"(\S+?)=(\S*)", line):
+            for key, value in [whole.groups()] if whole else _PAIR.findall(line):
                 records[-1].setdefault(key, value)
     return [record for record in records if "JobState" in record]
 

@@ -34,6 +34,7 @@ CASES = {
     "many commas": ("targets", "a," * 200_000),
     "many brackets": ("targets", "n" + "[1]" * 5000),
     "many brackets from Slurm": ("slurm", "JobId=71 JobState=RUNNING NodeList=n" + "[1]" * 5000),
+    "a long word from Slurm": ("slurm", "JobId=71 JobState=RUNNING " + "p" * 400_000),
     "many ranges in a file": ("hostfile", "".join(f"n{n}x[1-9999]\n" for n in range(9999))),
 }
 
