@@ -43,9 +43,8 @@ def detectors() -> tuple[type[Detector], ...]:
         member
         for module in modules
         for member in vars(module).values()
-        if isinstance(member, type)
-        and issubclass(member, Detector)
-        and member.__module__ == module.__name__
+        # On Python 3.10 an alias such as `tuple[int]` passes for a class, and trips `issubclass`.
+        if Detector in getattr(member, "__mro__", ()) and member.__module__ == module.__name__
     )
 
 
