@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from runwatch.findings.curves.noise import runs_of
 from runwatch.model.comparison import Comparison
 from runwatch.model.snapshot import Run
 from runwatch.model.steps import Floats, Ints, Mask
@@ -47,8 +48,7 @@ def _paired(run: Run, baseline: Run, metric: str) -> tuple[Ints, Floats, Floats]
 
 
 def _parting(steps: Ints, apart: Mask) -> int | None:
-    edges = np.diff(apart.astype(np.int8), prepend=0, append=0)
-    starts, ends = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
+    starts, ends = runs_of(apart)
     needed = np.where(ends == len(steps), _LEAST_APART_RECORDS, _APART_RECORDS)
     lasting = starts[ends - starts >= needed]
     return int(steps[lasting[0]]) if len(lasting) else None

@@ -51,7 +51,7 @@ class Examiner:
             logs=tuple(log.id for log in run.logs),
             step=run.step,
             total_steps=run.total_steps,
-            eta_s=_seconds_left(run) if state == "running" else None,
+            eta_s=run.seconds_left if state == "running" else None,
             written_at=run.stepped_at,
             table=timeline.whole,
             latest=latest | timed,
@@ -113,11 +113,6 @@ def _with_blame(ranks: Sequence[Rank], cause: Cause | None) -> tuple[Rank, ...]:
     if cause is None or cause.rank is None:
         return tuple(ranks)
     return tuple(replace(r, state="failed") if r.rank == cause.rank else r for r in ranks)
-
-
-def _seconds_left(run: RunFacts) -> float | None:
-    pace_s, step, total = run.pace_s, run.step, run.total_steps
-    return max(total - step, 0) * pace_s if pace_s and total and step is not None else None
 
 
 def _without_line_numbers(finding: Finding) -> Finding:

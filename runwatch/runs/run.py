@@ -95,6 +95,11 @@ class RunFacts:
         return recent_pace(self.timeline.current) or next(filter(None, watched), None)
 
     @property
+    def seconds_left(self) -> float | None:
+        pace_s, step, total = self.pace_s, self.step, self.total_steps
+        return max(total - step, 0) * pace_s if pace_s and total and step is not None else None
+
+    @property
     def alive(self) -> bool:
         """Whether a rank is known to run right now."""
         return any(rank.state in ("running", "stopped") for rank in self.ranks)

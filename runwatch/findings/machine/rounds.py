@@ -81,5 +81,5 @@ def whereabouts(member: Member) -> str:
 
 
 def seconds_to_go(run: RunFacts) -> float:
-    pace_s, step, total = run.pace_s, run.step, run.total_steps
-    return max(total - step, 0) * pace_s if pace_s and total and step is not None else float("inf")
+    left_s = run.seconds_left
+    return float("inf") if left_s is None else left_s
