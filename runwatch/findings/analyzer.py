@@ -53,6 +53,7 @@ class RunAnalyzer:
         job_config, written_at = run.job_config, run.written_at
         return Run(
             id=run.id,
+            name=run.id,
             state=state,
             world_size=run.world_size,
             formats=tuple(format.name for format in run.formats),

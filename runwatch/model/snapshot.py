@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from runwatch.model.checkpoint import Checkpoint
 from runwatch.model.comparison import Comparison
 from runwatch.model.devices import Device, Outlier
 from runwatch.model.findings import Cause, Finding
@@ -18,6 +19,7 @@ from runwatch.model.stacks import Stacks
 from runwatch.model.staleness import DEFAULT_INTERVAL_S, stale_after_s
 from runwatch.model.steps import Series, StepRange, StepTable
 from runwatch.model.system import System
+from runwatch.model.training import Training
 
 RunState = Literal["starting", "running", "stalled", "failed", "finished", "unknown"]
 UNDERWAY: tuple[RunState, ...] = ("starting", "running", "stalled")
@@ -140,6 +142,13 @@ class Run:
     activity: RunActivity | None = None  # what it does while it makes no steps
     loading: bool = False  # one of its logs has not yet been read to its end
     steps_are_record_numbers: bool = False  # its log prints no count, so its records are counted
+    name: str = ""  # what its owner calls it; unique in a snapshot
+    user: str | None = None
+    script: str | None = None
+    checkpoint: Checkpoint | None = None  # the newest complete one
+    resumed_from: Checkpoint | None = None  # the one that its first attempt loaded
+    steps_lost: int | None = None  # once it has failed: its last step less its checkpoint's
+    continues: str | None = None  # the id of the run that saved `resumed_from`
 
     @property
     def step_is_record_number(self) -> bool:
@@ -172,6 +181,7 @@ class Snapshot:
     share_read: float | None = None  # of the bytes of the logs known so far, while they load
     replay: Position | None = None  # only in the app
     stale_after_s: float = stale_after_s(DEFAULT_INTERVAL_S)
+    trainings: tuple[Training, ...] = ()
 
     def stale_age_s(self, read_at: float | None) -> float | None:
         """The age of a reading that is no longer current; None if it is, or if there is none."""
