@@ -20,6 +20,7 @@ from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.model.staleness import stale_after_s
 from runwatch.model.text import sanitize
 from runwatch.runs.cluster import Cluster
+from runwatch.runs.device_use import devices_of_live_ranks
 from runwatch.runs.doubts import doubt_about
 from runwatch.runs.rank_map import RankMap
 from runwatch.runs.run import RunData
@@ -97,6 +98,8 @@ class Monitor:
             run: self._analyzers.get(run) or RunAnalyzer(run, self._policy) for run in runs
         }
         hosts = self._cluster.watched_hosts
+        stale_s = stale_after_s(self.interval_s)
+        in_use = devices_of_live_ranks(rank for run in runs for rank in run.ranks)
         about_hosts = (
             *map(unreachable_finding, unreachable_hosts(hosts)),
             *unused_device_findings(hosts, runs, now),
@@ -105,7 +108,7 @@ class Monitor:
         problems = self._problems(runs)
         snapshot = Snapshot(
             taken_at=now,
-            hosts=tuple(host.snapshot(now) for host in hosts),
+            hosts=tuple(host.snapshot(now, stale_s, in_use[host.name]) for host in hosts),
             runs=tuple(analyzer.analyze(now) for analyzer in self._analyzers.values()),
             findings=tuple(f for f in about_hosts if f.kind not in self._policy.switched_off),
             problems=(*map(sanitize, self._setup_problems), *problems),
@@ -114,7 +117,7 @@ class Monitor:
             loading=loading,
             share_read=self._cluster.share_read if loading else None,
             simulated=self._simulated,
-            stale_after_s=stale_after_s(self.interval_s),
+            stale_after_s=stale_s,
         )
         snapshot = with_outliers(snapshot)
         for apply_filter in self._filters:

@@ -54,6 +54,7 @@ class Device:
     uncorrected_ecc_errors: int | None = None  # since the driver was loaded
     driver: str | None = None  # its version
     visibility_variables: VisibilityVariables = ()
+    free: bool | None = None  # only in a snapshot's hosts: it is healthy and nothing holds it
 
     @property
     def mem_used_percent(self) -> float | None:

@@ -86,6 +86,12 @@ class RankProcess:
     own_logs: tuple[LogId, ...] = ()  # files that no other rank writes
     shared_logs: tuple[LogId, ...] = ()  # files of the launcher or of several ranks
     presumed: bool = False  # nothing shows that it trains, unless its log does
+    user: str | None = None
+    run_name: str | None = None  # as stated by an option or a tracker's variable
+    job_name: str | None = None  # the scheduler's
+    output_folder: str | None = None  # as stated by an option; absolute, as the process sees it
+    working_folder: str | None = None
+    script: str | None = None  # a path as it was typed, or a module
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The latest readings of each host."""
 
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ from runwatch.model.snapshot import Host
 from runwatch.model.system import KernelLine, System
 from runwatch.model.text import sanitize
 from runwatch.runs.device_issues import HostIssues
+from runwatch.runs.device_use import is_free
 
 
 @dataclass(slots=True)
@@ -74,24 +76,31 @@ class HostRecord:
         if reading.devices:
             self.issues.update_devices(reading.devices, reading.at)
 
-    def _with_process_owners(self, device: Device) -> Device:
-        if not (self.holders and device.processes):
-            return device
-        named = (
+    def has_current_devices(self, now: float, stale_after_s: float) -> bool:
+        read_at = self.devices_read_at
+        return self.state == "ok" and read_at is not None and now - read_at <= stale_after_s
+
+    def _with_use(self, device: Device, is_current: bool, has_rank: bool) -> Device:
+        """The device, with whether it is free and whose its processes are."""
+        processes = device.processes and tuple(
             _with_owner(each, holder) if (holder := self.holders.get(each.pid)) else each
             for each in device.processes
         )
-        return replace(device, processes=tuple(named))
+        free = (not has_rank and is_free(device)) if is_current else None
+        return replace(device, processes=processes, free=free)
 
-    def snapshot(self, now: float) -> Host:
+    def snapshot(self, now: float, stale_after_s: float, with_ranks: Container[int]) -> Host:
+        """`with_ranks` are the devices of live ranks, which may not have opened them yet."""
         age_s = None if self.read_at is None else max(0.0, now - self.read_at)
+        is_current = self.has_current_devices(now, stale_after_s)
+        devices = (self._with_use(d, is_current, d.index in with_ranks) for d in self.devices)
         return Host(
             self.name,
             self.state,
             self.error,
             self.device_error,
             age_s,
-            tuple(map(self._with_process_owners, self.devices)),
+            tuple(devices),
             self.devices_read_at,
             self.system,
             self.kernel_log_readable,

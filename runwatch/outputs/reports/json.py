@@ -90,6 +90,7 @@ def _device(device: Device) -> Json:
         "throttling": device.throttling,
         "health": device.health,
         "health_reason": device.health_reason,
+        "free": device.free,
         "processes": None if device.processes is None else processes,
     }
 
@@ -105,6 +106,9 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
     figures, spent = performance(run), wall_time(run, now)
     return {
         "id": run.id,
+        "name": run.name,
+        "user": run.user,
+        "script": run.script,
         "state": run.state,
         "activity": run.activity,
         "verdict": {"severity": severity, "text": words},
