@@ -74,6 +74,14 @@ def hbm_ecc(job: SimulatedJob, rank: int, at: float) -> str:
     return _npu_error(job, rank, at, "HBM MULTI BIT ECC ERROR", 507_054, "hbm Multi-bit ECC error")
 
 
+def preempted(job: SimulatedJob, at: float) -> str:
+    when = datetime.fromtimestamp(at).isoformat("T", "seconds")
+    return (
+        f"slurmstepd: error: *** JOB {48_100 + job.scenario.resumed_from // 10} ON "
+        f"{job.hostname(0)} CANCELLED AT {when} DUE TO PREEMPTION ***\n"
+    )
+
+
 def torchrun_summary(job: SimulatedJob, first: int, at: float) -> str:
     """Each launcher blames the first of its own ranks to die, victim or not."""
     host, local_rank = divmod(first, job.scenario.ranks_per_host)

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Column = NDArray[np.float64]
 Curve = Callable[[Column, RandomState], tuple[Column, Column, Column]]  # loss, gradient norm, lr
 
+PRETRAINING_LR = 3e-4
+_BEST_LR = 6e-4
+
 
 @dataclass(frozen=True, slots=True)
 class SimulatedSteps:
@@ -27,7 +30,14 @@ def pretraining(numbers: Column, random: RandomState) -> tuple[Column, Column, C
     loss += 0.035 * random.randn(count) + 0.015 * _drift(numbers, random, 12)
     grad_norm = (0.45 + 6 / (1 + numbers / 20)) * (1 + 0.07 * random.randn(count))
     decay = 0.55 + 0.45 * np.cos(np.pi * numbers / count)
-    return loss, grad_norm, 3e-4 * np.minimum(1, numbers / 200) * decay
+    return loss, grad_norm, PRETRAINING_LR * np.minimum(1, numbers / 200) * decay
+
+
+def retune(steps: SimulatedSteps, peak_lr: float, samples_per_rank: int) -> None:
+    """The loss is lowest at one learning rate, and with a large batch."""
+    handicap = 0.09 * np.log(peak_lr / _BEST_LR) ** 2 + 0.8 / samples_per_rank
+    steps.loss[:] += handicap * (1 - np.exp(-np.arange(len(steps.loss)) / 100))
+    steps.lr[:] *= peak_lr / steps.lr.max()
 
 
 def denoising(numbers: Column, random: RandomState) -> tuple[Column, Column, Column]:

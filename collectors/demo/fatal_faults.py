@@ -33,6 +33,20 @@ class FatalFault(Fault):
 
 
 @dataclass(frozen=True)
+class Preempted(Fault):
+    """Slurm takes the nodes back."""
+
+    step: int
+
+    def last_step(self) -> int:
+        return self.step - 1
+
+    def ending(self, job: SimulatedJob, host: int) -> JobEnd:
+        at = job.stopped_at + job.scenario.step_time_s / 2
+        return JobEnd(at, crash_output.preempted(job, at) * (host == 0))
+
+
+@dataclass(frozen=True)
 class OutOfMemory(FatalFault):
     filling_steps: int = 25
 

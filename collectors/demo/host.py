@@ -27,13 +27,18 @@ _CUT_OFF = "the connection timed out; check that the host is up and that the net
 
 
 class SimulatedHost:
-    def __init__(self, jobs: Sequence[SimulatedJob], number: int) -> None:
-        """The first job's scenario says what the host is like."""
-        self._job = jobs[0]
+    def __init__(self, job: SimulatedJob, jobs: Sequence[SimulatedJob], number: int) -> None:
+        """`job`'s scenario says what the host is like. Of `jobs` on one device, the last counts."""
+        self._job = job
         self._scenario = self._job.scenario
         self.name = self._job.hostname(number)
         self._number = number
-        self._launches = [Launch(job, number) for job in jobs if number < job.scenario.hosts]
+        self._all_launches = [
+            Launch(each, number - each.scenario.first_host)
+            for each in jobs
+            if 0 <= number - each.scenario.first_host < each.scenario.hosts
+        ]
+        self._launches: list[Launch] = []  # those that have begun
         program = self._scenario.hardware.program
         self._tool = next(tool for tool in device_tools() if tool.program == program)
         self._sketches: deque[Report] = deque()
@@ -53,6 +58,7 @@ class SimulatedHost:
         if not reachable:
             self.has_ranks = False
             return
+        self._launches = [each for each in self._all_launches if each.job.under_way_at <= at]
         ranks = tuple(rank for launch in self._launches for rank in launch.processes(at))
         self.has_ranks = bool(ranks)
         holders = (_OTHER_USERS_PROCESS,) if self._scenario.strangers else ()

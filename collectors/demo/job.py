@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from runwatch.collectors.demo.curves import SimulatedSteps
+from runwatch.collectors.demo.curves import SimulatedSteps, retune
 from runwatch.collectors.demo.noise import Noise
 from runwatch.collectors.demo.scenario import DeviceFigures, JobEnd, Scenario
 
 EVALUATION_S = 7.0
 ROLLOUT_SHARE = 0.6  # of a step of reinforcement learning
-_SAVE_S = 5.0
+SAVE_S = 5.0
 _START_UP_S = 66.0
 _FIRST_STEP_EXTRA_S = 9.0  # compilation and the first collectives
-_SAMPLES_PER_RANK = 8
 
 
 class SimulatedJob:
@@ -19,7 +18,7 @@ class SimulatedJob:
         self.scenario = scenario
         self.world_size = scenario.hosts * scenario.ranks_per_host
         self.ranks_per_stage = max(1, self.world_size // len(scenario.stage_memory))
-        self.batch_size = _SAMPLES_PER_RANK * self.world_size
+        self.batch_size = scenario.samples_per_rank * self.world_size
         stops = (fault.last_step() for fault in scenario.faults)
         self.last_step = min([scenario.total_steps, *(stop for stop in stops if stop is not None)])
         self.steps = _steps(scenario)
@@ -27,7 +26,7 @@ class SimulatedJob:
         spans = self.steps.duration_s.copy()
         for every, pause_s in (
             (scenario.evaluates_every, EVALUATION_S),
-            (scenario.saves_every, _SAVE_S),
+            (scenario.saves_every, SAVE_S),
         ):
             if every:
                 spans[every + 1 :: every] += pause_s
@@ -35,13 +34,16 @@ class SimulatedJob:
         reached = min(scenario.opens_at_step, self.last_step)
         since_s = (scenario.opens_at_step - reached + 0.5) * scenario.step_time_s
         self.ends = elapsed - elapsed[reached] + (opened_at - since_s)
-        self.training_at = self.ended_at(0)
+        self.training_at = self.ended_at(scenario.resumed_from)
+        self.under_way_at = self.ended_at(scenario.resumed_from + 1)
         self.launched_at = self.training_at - _START_UP_S
         self.stopped_at = self.ended_at(self.last_step)
         self._memory, self._load = (Noise(scenario.seed, name) for name in ("memory", "load"))
 
     def hostname(self, host: int) -> str:
-        return f"node{host + 1:0{max(2, len(str(self.scenario.hosts)))}}"
+        """`host` counts the job's own hosts, from 0."""
+        width = max(2, len(str(self.scenario.hosts)))
+        return f"node{self.scenario.first_host + host + 1:0{width}}"
 
     def ranks_of(self, host: int) -> range:
         count = self.scenario.ranks_per_host
@@ -51,7 +53,9 @@ class SimulatedJob:
         return self.scenario.first_device + rank % self.scenario.ranks_per_host
 
     def launcher_pid(self, host: int) -> int:
-        return 41_200 + host * 7_919 % 900_000 + self.scenario.first_device * 1_013
+        scenario = self.scenario
+        of_host = (scenario.first_host + host) * 7_919 % 900_000
+        return 41_200 + of_host + scenario.first_device * 1_013 + scenario.resumed_from * 37
 
     def pid(self, rank: int) -> int:
         host, local_rank = divmod(rank, self.scenario.ranks_per_host)
@@ -61,7 +65,8 @@ class SimulatedJob:
         return float(self.ends[number])
 
     def steps_done(self, at: float) -> int:
-        return max(0, min(int(self.ends.searchsorted(at, "right")) - 1, self.last_step))
+        ended = int(self.ends.searchsorted(at, "right")) - 1
+        return max(self.scenario.resumed_from, min(ended, self.last_step))
 
     def ending(self, host: int) -> JobEnd:
         endings = (fault.ending(self, host) for fault in self.scenario.faults)
@@ -104,14 +109,24 @@ class SimulatedJob:
         return 0
 
 
+def earlier_launches(latest: SimulatedJob) -> list[SimulatedJob]:
+    """Those that it continues, oldest first."""
+    jobs = [latest]
+    for scenario in reversed(latest.scenario.earlier):
+        jobs.insert(0, SimulatedJob(scenario, jobs[0].launched_at - scenario.relaunched_after_s))
+    return jobs[:-1]
+
+
 def _steps(scenario: Scenario) -> SimulatedSteps:
     random = np.random.RandomState(scenario.seed)
     numbers = np.arange(scenario.total_steps + 1, dtype=np.float64)
     jitter = 0.07 if scenario.rollout_memory else 0.007  # answers differ in length
     duration_s = scenario.step_time_s * (1 + jitter * random.randn(len(numbers)))
     duration_s[0] = 0
-    duration_s[1] += _FIRST_STEP_EXTRA_S
+    duration_s[scenario.resumed_from + 1] += _FIRST_STEP_EXTRA_S
     steps = SimulatedSteps(duration_s, *scenario.curve(numbers, random))
+    if scenario.lr:
+        retune(steps, scenario.lr, scenario.samples_per_rank)
     for fault in scenario.faults:
         fault.alter_steps(steps)
     return steps

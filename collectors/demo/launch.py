@@ -24,7 +24,7 @@ class Launch:
         }
         self._processes = tuple(self._process(rank) for rank in self.ranks)
         self._sizes: dict[LogId, int] = {}
-        self._steps_written = 0
+        self._steps_written = job.scenario.resumed_from
         self._ended = False
 
     def running(self, at: float) -> bool:
@@ -66,7 +66,8 @@ class Launch:
                 batch = printed[start : start + _STEPS_PER_CHUNK]
                 data = trainer.steps(job, rank, batch).encode()
                 more = (printed.stop - batch.stop) * len(data) // len(batch)
-                yield self._append(log, data, at, job.ended_at(printed[-1]), more)
+                if data:
+                    yield self._append(log, data, at, job.ended_at(printed[-1]), more)
             if self._ended and (closing := self._ending.last_words or trainer.closing(job, rank)):
                 yield self._append(log, closing.encode(), at, self._ending.at)
 

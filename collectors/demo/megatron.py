@@ -2,19 +2,21 @@
 
 import math
 import time
+from collections.abc import Iterator
 from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runwatch.collectors.demo import megatron
-from runwatch.collectors.demo.curves import Column
-from runwatch.collectors.demo.job import SimulatedJob
+from runwatch.collectors.demo.curves import PRETRAINING_LR, Column
+from runwatch.collectors.demo.job import SAVE_S, SimulatedJob
 from runwatch.collectors.demo.trainers import (
     ALLOCATED,
     PEAK_ALLOCATED,
     RESERVED,
     SEQUENCE_LENGTH,
+    is_due,
     seconds,
 )
 
@@ -83,7 +85,8 @@ class Megatron:
     ranks_share_a_log = True
 
     def log_path(self, job: SimulatedJob, rank: int) -> str:
-        return f"/workspace/logs/train_{datetime.fromtimestamp(job.launched_at):%Y%m%d_%H%M%S}.log"
+        launched = datetime.fromtimestamp(job.launched_at)
+        return f"{job.scenario.folder}/logs/train_{launched:%Y%m%d_%H%M%S}.log"
 
     def opening(self, job: SimulatedJob, rank: int) -> str:
         ranks = range(rank, rank + job.scenario.ranks_per_host)
@@ -91,10 +94,10 @@ class Megatron:
         return (_arguments(job) if rank == 0 else "") + "".join(memory)
 
     def prints_steps(self, job: SimulatedJob, rank: int) -> bool:
-        return rank + job.scenario.ranks_per_host == job.world_size
+        return _is_last_node(job, rank) or (rank == 0 and bool(job.scenario.saves_every))
 
     def steps(self, job: SimulatedJob, rank: int, numbers: range) -> str:
-        return "".join(_step_line(job, number) for number in numbers)
+        return "".join(line for number in numbers for line in _lines_at(job, rank, number))
 
     def closing(self, job: SimulatedJob, rank: int) -> str:
         return f"[after training is done] datetime: {seconds(job.stopped_at)}\n" * (rank == 0)
@@ -127,12 +130,70 @@ class BulkMegatron(Megatron):
         )
 
 
+def _is_last_node(job: SimulatedJob, rank: int) -> bool:
+    return rank + job.scenario.ranks_per_host == job.world_size
+
+
+def _lines_at(job: SimulatedJob, rank: int, number: int) -> Iterator[str]:
+    """What has been written by the end of this step, since the end of the one before."""
+    scenario, before = job.scenario, number - 1
+    if before > scenario.resumed_from:
+        if _is_last_node(job, rank) and is_due(before, scenario.evaluates_every):
+            yield _validation_line(job, before)
+        if rank == 0 and is_due(before, scenario.saves_every):
+            yield _save_lines(job, before)
+    if _is_last_node(job, rank):
+        yield _step_line(job, number)
+
+
+def _validation_line(job: SimulatedJob, number: int) -> str:
+    loss = job.steps.loss[max(number - 15, 1) : number + 1].mean() + 0.04
+    return (
+        f" validation loss at iteration {number} | lm loss value: {loss:.6E} |"
+        f" lm loss PPL: {math.exp(loss):.6E} | \n"
+    )
+
+
+def _checkpoint_folder(job: SimulatedJob) -> str:
+    return f"{job.scenario.folder}/checkpoints"
+
+
+def _shard(job: SimulatedJob) -> str:
+    return f"[ t 1/1, p 1/{len(job.scenario.stage_memory)} ]"
+
+
+def _save_lines(job: SimulatedJob, number: int) -> str:
+    folder = _checkpoint_folder(job)
+    return (
+        f"saving checkpoint at iteration {number:7} to {folder} in torch format\n"
+        f"  [{seconds(job.ended_at(number) + SAVE_S)}] successfully saved checkpoint from"
+        f" iteration {number:7} to {folder} {_shard(job)}\n"
+    )
+
+
+def _load_lines(job: SimulatedJob) -> str:
+    folder, step = _checkpoint_folder(job), job.scenario.resumed_from
+    if not step:
+        return ""
+    return (
+        f" loading checkpoint from {folder} at iteration {step}\n"
+        " checkpoint version 3.0\n"
+        f"  successfully loaded checkpoint from {folder} {_shard(job)} at iteration {step}\n"
+    )
+
+
 def _arguments(job: SimulatedJob) -> str:
+    folder = _checkpoint_folder(job) if job.scenario.saves_every else None
     arguments = {
         "bf16": True,
         "global_batch_size": job.batch_size,
+        "load": folder,
         "log_interval": 1,
+        "lr": job.scenario.lr or PRETRAINING_LR,
+        "micro_batch_size": job.scenario.micro_batch_size,
         "pipeline_model_parallel_size": len(job.scenario.stage_memory),
+        "save": folder,
+        "save_interval": job.scenario.saves_every,
         "seq_length": SEQUENCE_LENGTH,
         "train_iters": job.scenario.total_steps,
         "world_size": job.world_size,
@@ -141,6 +202,7 @@ def _arguments(job: SimulatedJob) -> str:
         f"{' arguments ':-^59}\n"
         + "".join(f"  {name + ' ':.<48} {value}\n" for name, value in arguments.items())
         + f"{' end of arguments ':-^59}\n"
+        + _load_lines(job)
         + f"[before the start of training step] datetime: {seconds(job.training_at)}\n"
     )
 
@@ -148,7 +210,8 @@ def _arguments(job: SimulatedJob) -> str:
 def _memory_line(job: SimulatedJob, rank: int) -> str:
     held = job.memory_mib(rank, 1)
     return (
-        f"[Rank {rank}] (after 1 iterations) memory (MB) | allocated: {held * ALLOCATED:.2f}"
+        f"[Rank {rank}] (after {job.scenario.resumed_from + 1} iterations) memory (MB)"
+        f" | allocated: {held * ALLOCATED:.2f}"
         f" | max allocated: {held * PEAK_ALLOCATED:.2f} | reserved: {held * RESERVED:.1f}"
         f" | max reserved: {held * RESERVED:.1f}\n"
     )

@@ -102,6 +102,7 @@ class Scenario:
     faults: tuple[Fault, ...] = ()
     curve: Curve = pretraining
     hosts: int = 2
+    first_host: int = 0
     ranks_per_host: int = 8
     first_device: int = 0
     # The share of a device that each pipeline stage holds. Earlier ones keep more activations.
@@ -113,6 +114,15 @@ class Scenario:
     evaluates_every: int | None = None
     saves_every: int | None = None
     seed: int = 1
+    lr: float | None = None  # the configured peak, where it is not the curve's own
+    samples_per_rank: int = 8
+    micro_batch_size: int = 1
+    user: str = "alice"
+    folder: str = "/workspace"  # the working folder, which holds its logs and checkpoints
+
+    resumed_from: int = 0  # the step of the checkpoint that it loaded
+    earlier: tuple[Scenario, ...] = ()  # the launches that it continues, oldest first
+    relaunched_after_s: float = 0.0  # of an earlier launch: from its end to the next one
 
     beside: tuple[Scenario, ...] = ()  # other jobs on the same hosts
     strangers: Mapping[tuple[int, int], int] = field(default_factory=dict)  # MiB by host and device

@@ -13,6 +13,7 @@ from runwatch.collectors.demo.faults import (
     StuckLoader,
 )
 from runwatch.collectors.demo.hardware import ASCEND_910B, H100
+from runwatch.collectors.demo.many_runs import RESTARTS, SHARED, SWEEP
 from runwatch.collectors.demo.megatron import BulkMegatron, Megatron
 from runwatch.collectors.demo.scenario import Scenario
 from runwatch.collectors.demo.trainers import Diffusers, Paddle, Verl
@@ -147,6 +148,9 @@ SCENARIOS: Mapping[str, Scenario] = {
         ),
         strangers={(0, 7): 17_420},
     ),
+    "shared": SHARED,
+    "sweep": SWEEP,
+    "restarts": RESTARTS,
     "finished": Scenario(
         "the run reached its last step",
         ASCEND_910B,

@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from runwatch.collectors.demo.host import SimulatedHost
-from runwatch.collectors.demo.job import SimulatedJob
+from runwatch.collectors.demo.job import SimulatedJob, earlier_launches
 from runwatch.collectors.demo.scenario import Scenario
 from runwatch.model.readings import CaughtUp, HostStatus, Reading
 
 # The history has a reading every few seconds at its end, and fewer before that.
 _RECENT_S, _RECENT_INTERVAL_S, _EARLIER_INTERVAL_S = 120, 3, 30
+_MAX_EARLIER_READINGS = 120
 _SKETCHED_INTERVAL_S = 5.0
 _STOP_WAIT_S = 1.0
 
@@ -60,14 +61,14 @@ class DemoSource:
 
     def _opening(self, now: float) -> Iterator[Reading]:
         scenario = self._scenario
-        jobs = [SimulatedJob(each, opened_at=now) for each in (scenario, *scenario.beside)]
-        self._hosts = [SimulatedHost(jobs, number) for number in range(scenario.hosts)]
-        under_way_at = max(job.ended_at(1) for job in jobs)
-        ages = (
-            *range(scenario.history_s, _RECENT_S, -_EARLIER_INTERVAL_S),
-            *range(min(scenario.history_s, _RECENT_S), 0, -_RECENT_INTERVAL_S),
-        )
-        moments = [*(now - age for age in ages if now - age >= under_way_at), now]
+        job = SimulatedJob(scenario, opened_at=now)
+        earlier = earlier_launches(job)
+        jobs = [*earlier, job, *(SimulatedJob(each, opened_at=now) for each in scenario.beside)]
+        host_count = max(each.scenario.first_host + each.scenario.hosts for each in jobs)
+        self._hosts = [SimulatedHost(job, jobs, number) for number in range(host_count)]
+        moments = [at for each in earlier for at in _turning_points(each)]
+        moments += [now - age for age in _ages(scenario.history_s) if now - age >= job.under_way_at]
+        moments.append(now)
         for host in self._hosts:
             yield HostStatus(host.name, moments[0], "connecting")
         for at in moments:
@@ -87,3 +88,18 @@ class DemoSource:
                 emit(reading)
             self._wake.wait(self._interval_s)
             self._wake.clear()
+
+
+def _ages(history_s: int) -> tuple[int, ...]:
+    """How long ago each reading of the history was taken."""
+    earlier_interval_s = max(_EARLIER_INTERVAL_S, history_s // _MAX_EARLIER_READINGS)
+    return (
+        *range(history_s, _RECENT_S, -earlier_interval_s),
+        *range(min(history_s, _RECENT_S), 0, -_RECENT_INTERVAL_S),
+    )
+
+
+def _turning_points(job: SimulatedJob) -> tuple[float, ...]:
+    """When a launch that is long over is read: at its start, and on either side of its end."""
+    ends = [job.ending(host).at for host in range(job.scenario.hosts)]
+    return job.under_way_at, min(ends) - 1, max(ends)

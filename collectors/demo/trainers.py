@@ -20,7 +20,7 @@ class Paddle:
     ranks_share_a_log = False
 
     def log_path(self, job: SimulatedJob, rank: int) -> str:
-        return f"/workspace/log/workerlog.{rank % job.scenario.ranks_per_host}"
+        return f"{job.scenario.folder}/log/workerlog.{rank % job.scenario.ranks_per_host}"
 
     def opening(self, job: SimulatedJob, rank: int) -> str:
         return "".join(_paddle_line(job.training_at, message) for message in _banner(job, ","))
@@ -56,20 +56,20 @@ class Paddle:
                 f"interval_tokens_per_second_per_device: {tokens * rate:.4f}, "
                 f"interval_steps_per_second: {rate:.4f}",
             )
-            if _is_due(number, job.scenario.evaluates_every):
+            if is_due(number, job.scenario.evaluates_every):
                 yield _paddle_line(at, "***** Running Evaluation *****")
             else:
                 yield from self._save(job, number, at)
 
     def _after_evaluation(self, job: SimulatedJob, number: int) -> Iterator[str]:
-        if _is_due(number, job.scenario.evaluates_every):
+        if is_due(number, job.scenario.evaluates_every):
             at = job.ended_at(number) + EVALUATION_S
             loss = job.steps.loss[max(number - 7, 1) : number + 1].mean() + 0.06
             yield _paddle_line(at, f"eval_loss: {loss:.8f}, eval_runtime: {EVALUATION_S:.4f}")
             yield from self._save(job, number, at)
 
     def _save(self, job: SimulatedJob, number: int, at: float) -> Iterator[str]:
-        if _is_due(number, job.scenario.saves_every):
+        if is_due(number, job.scenario.saves_every):
             yield _paddle_line(at, f"Saving model checkpoint to ./output/checkpoint-{number}")
 
 
@@ -80,7 +80,7 @@ class Diffusers:
     ranks_share_a_log = True
 
     def log_path(self, job: SimulatedJob, rank: int) -> str:
-        return "/workspace/diffusion/train.log"
+        return f"{job.scenario.folder}/diffusion/train.log"
 
     def opening(self, job: SimulatedJob, rank: int) -> str:
         prefix = f"{datetime.fromtimestamp(job.training_at):%m/%d/%Y %H:%M:%S} - INFO - __main__ - "
@@ -112,7 +112,7 @@ class Verl:
     ranks_share_a_log = True
 
     def log_path(self, job: SimulatedJob, rank: int) -> str:
-        return "/workspace/verl/grpo.log"
+        return f"{job.scenario.folder}/verl/grpo.log"
 
     def opening(self, job: SimulatedJob, rank: int) -> str:
         return self._line(job, f"Total training steps: {job.scenario.total_steps}") * (rank == 0)
@@ -167,7 +167,7 @@ def _banner(job: SimulatedJob, thousands: str) -> tuple[str, ...]:
     )
 
 
-def _is_due(number: int, every: int | None) -> bool:
+def is_due(number: int, every: int | None) -> bool:
     return every is not None and number > 0 and number % every == 0
 
 

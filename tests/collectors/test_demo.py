@@ -1,7 +1,7 @@
 import queue
 import re
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import pytest
@@ -241,13 +241,44 @@ VERDICTS = {
     "finished": ("finished", {}),
     "huge": ("running", {}),
 }
+# Of the scenarios whose runs differ: how many runs end in each way, and the folder of each alarm.
+MIXED_VERDICTS = {
+    "shared": ({"running": 3, "oom": 1}, {("code-1b", "oom")}),
+    "sweep": ({"running": 6}, {("lr0.003-bs32", "loss_divergence")}),
+    "restarts": (
+        {"running": 1, "hardware": 2, "scheduler": 2},
+        {("gpt-70b", "hardware"), ("gpt-70b", "scheduler")},
+    ),
+}
 
 
 def verdict(run):
     return run.state, sorted((f.kind, f.ranks) for f in run.findings if f.at_least("warning"))
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", MIXED_VERDICTS)
+def test_scenarios_of_many_runs_have_trouble_only_where_it_is_meant(name):
+    demo = Demo(SCENARIOS[name])
+    for after_s in (0, *[15] * 10):
+        runs = demo.look(after_s).runs
+        ends = Counter(run.cause.kind if run.cause else run.state for run in runs)
+        alarms = {
+            (run.logs[0].path.split("/")[-3], kind)
+            for run in runs
+            for kind, _ in verdict(run)[1]
+            if kind != "repeated_failure"
+        }
+        assert (ends, alarms) == MIXED_VERDICTS[name]
+
+
+def test_each_launch_loads_the_last_checkpoint_that_the_one_before_saved():
+    first_nodes = [text for text in logs(watch(SCENARIOS["restarts"])) if "arguments" in text]
+    saved = [re.findall(r"saved checkpoint from iteration +(\d+)", t)[-1] for t in first_nodes]
+    loaded = re.findall(r"loaded checkpoint .* at iteration (\d+)", "".join(first_nodes))
+    assert loaded == saved[:-1] == ["2250", "4500", "7000", "8750"]
+
+
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in MIXED_VERDICTS])
 def test_each_scenario_shows_its_point_at_once_and_nothing_else_later(name):
     state, alarms = VERDICTS[name]
     expected = [(state, sorted(alarms.items()))] * (1 + len(QUICK[name].beside))
