@@ -14,6 +14,7 @@ from runwatch.config.config_file import load_config
 from runwatch.config.user_formats import load_catalog
 from runwatch.engine.monitor import Monitor
 from runwatch.findings.policy import Policy
+from runwatch.model.checkpoint import Checkpoint
 from runwatch.model.findings import Cause, Finding
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import EvalResult, RunState, Trend
@@ -32,6 +33,9 @@ class Run:
     steps: pd.DataFrame = field(repr=False)
     ranks: pd.DataFrame = field(repr=False)
     evals: tuple[EvalResult, ...] = field(default=(), repr=False)
+    checkpoint: Checkpoint | None = field(default=None, repr=False)
+    resumed_from: Checkpoint | None = field(default=None, repr=False)
+    steps_lost: int | None = field(default=None, repr=False)
 
 
 def load(
@@ -57,7 +61,17 @@ def load(
         warnings.warn(message, stacklevel=2)
     return [
         Run(
-            r.id, r.state, r.trend, r.cause, list(r.findings), step_frame(r), rank_frame(r), r.evals
+            r.id,
+            r.state,
+            r.trend,
+            r.cause,
+            list(r.findings),
+            step_frame(r),
+            rank_frame(r),
+            r.evals,
+            checkpoint=r.checkpoint,
+            resumed_from=r.resumed_from,
+            steps_lost=r.steps_lost,
         )
         for r in snapshot.runs
     ]

@@ -15,8 +15,15 @@ RuleKind = Literal["step", "eval", "progress", "rank", "settings", "other"] | Ma
 COUNTERS = ("step", "total", "epochs", "batch", "batches")
 IGNORED = "ignore"
 
+# A word with a slash, a file's ending or a step, less the quotes and punctuation around it.
+_PATH = (
+    r"""['"`]?(?=[^\s'"`]{0,400}?(?:/|\.[a-z]{2}|[a-z][-_]\d))"""
+    r"""(?P<path>[\w/.~][^\s'"`,;()]{0,400}(?<![.:!]))['"`]?"""
+)
+
 
 def expand_placeholders(pattern: str) -> str:
+    pattern = pattern.replace("{path}", _PATH)
     return pattern.replace("{number}", f"(?:{NUMBER})").replace("{value}", VALUE)
 
 
@@ -32,6 +39,7 @@ class LineRule:
     metrics: Mapping[str, Meaning] = field(default_factory=dict)
     first_epoch: int = 1
     name: str = ""  # for the format's own reader
+    background: bool = False  # of a save: training may go on before it is complete
 
     def __deepcopy__(self, memo: object) -> "LineRule":
         return self

@@ -11,7 +11,7 @@ from runwatch.model.records import Traits
 _MAX_DIGITS = 15
 _KINDS = (
     *("step", "eval", "progress", "rank", "settings", "other"),
-    *("start", "evaluation", "checkpoint", "finish"),
+    *("start", "evaluation", "checkpoint", "saved", "resume", "finish"),
 )
 
 
@@ -52,7 +52,9 @@ def _check(file: TomlTable) -> None:
 
 
 def _rule(line: TomlTable, shared_metrics: Mapping[str, Meaning]) -> LineRule:
-    line.allow("kind", "needle", "match", "fields", "ends", "metrics", "first_epoch", "name")
+    line.allow(
+        "kind", "needle", "match", "fields", "ends", "metrics", "first_epoch", "name", "background"
+    )
     first_epoch = line.get("first_epoch", int)
     return LineRule(
         kind=line.choice("kind", _KINDS, "step"),
@@ -63,6 +65,7 @@ def _rule(line: TomlTable, shared_metrics: Mapping[str, Meaning]) -> LineRule:
         metrics={**shared_metrics, **_metrics(line.section("metrics"))},
         first_epoch=1 if first_epoch is None else first_epoch,
         name=line.get("name", str) or "",
+        background=line.get("background", bool) or False,
     )
 
 

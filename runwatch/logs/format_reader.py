@@ -50,7 +50,8 @@ class FormatReader:
             values.pop(ELAPSED, None)
             yield RankFigures(line, values) if kind == "rank" else RunConstants(line, values)
         elif kind not in ("progress", "other"):
-            yield Mark(line, kind)
+            path = matched.match.groupdict().get("path")
+            yield Mark(line, kind, step, path, matched.time, matched.rule.background)
 
     def read_next(self, line: Line) -> Iterator[Record]:
         """Called for each line that no rule matches, while `wants_next_line` is set."""

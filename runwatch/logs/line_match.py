@@ -13,7 +13,7 @@ from runwatch.model.records import ELAPSED, Line
 from runwatch.model.steps import METRICS
 
 MAX_COUNT = 10**15
-_NOT_FIELDS = ("fields", "rank", "local_rank", "host")
+_NOT_FIELDS = ("fields", "rank", "local_rank", "host", "path")
 
 
 @dataclass

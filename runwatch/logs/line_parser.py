@@ -62,8 +62,8 @@ class LineParser:
         self.sole_match, self._heeded = None, False
         heads = _find_heads(line.text, candidates.own)
         added = _find_heads(line.text, candidates.additive)
-        if added and any(head.rule.kind == "finish" for head in heads):  # its own format knows best
-            added = [head for head in added if head.rule.kind != "finish"]
+        if added and (marks := {head.rule.kind for head in heads} & {"checkpoint", "finish"}):
+            added = [head for head in added if head.rule.kind not in marks]  # its format knows best
         records = read_records(heads, nothing_else=not (added or candidates.errors))
         if not heads and not torn:
             for reader in list(filter(_wants_next_line, self._readers.values())):

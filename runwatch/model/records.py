@@ -11,7 +11,7 @@ from runwatch.model.steps import Ints, StepTable
 # It serves to derive the step time and is never shown.
 ELAPSED = "elapsed_s"
 
-MarkKind = Literal["start", "evaluation", "checkpoint", "finish"]
+MarkKind = Literal["start", "evaluation", "checkpoint", "saved", "resume", "finish"]
 # Of two built-in signatures that match a line, the one whose role comes first here wins.
 Role = Literal["benign", "heading", "launch", "cause", "weak", "symptom", "wrapper", "footer"]
 
@@ -92,10 +92,17 @@ class RunConstants:
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """A line that announces a start, an evaluation, a checkpoint or the finish."""
+    """A line that announces a start, an evaluation or the finish, or tells of a checkpoint.
+
+    A save begins with `checkpoint`, and is complete with `saved`.
+    """
 
     line: Line
     kind: MarkKind
+    step: int | None = None  # of the checkpoint, if the line gives it
+    path: str | None = None
+    time: float = math.nan
+    background: bool = False  # training may go on before this save is complete
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,10 +44,17 @@ def _check_example(example: Example, catalog: Catalog) -> Iterator[str]:
         yield from _differences(f"ranks.{rank}", ranks.get(rank, {}), stated)
     if example.total not in (None, run.shown_total):
         yield f"total: read {run.shown_total}, expected {example.total}"
-    events = (event for parsed in TextParser(catalog).feed(data) for event in parsed.events)
-    marks = tuple(event.kind for event in events if isinstance(event, Mark))
+    marks = _marks(data, catalog)
     if example.marks and marks != example.marks:
-        yield f"marks: read {list(marks)}, expected {list(example.marks)}"
+        # An example need not list what is read of checkpoints in logs of every format.
+        others = [format for format in catalog.formats if format.name != "checkpoints"]
+        if _marks(data, Catalog(others, catalog.errors)) != example.marks:
+            yield f"marks: read {list(marks)}, expected {list(example.marks)}"
+
+
+def _marks(data: bytes, catalog: Catalog) -> tuple[str, ...]:
+    events = (event for parsed in TextParser(catalog).feed(data) for event in parsed.events)
+    return tuple(event.kind for event in events if isinstance(event, Mark))
 
 
 def _differences(

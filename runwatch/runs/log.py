@@ -30,6 +30,7 @@ from runwatch.model.records import (
     Writer,
 )
 from runwatch.model.staleness import DEFAULT_INTERVAL_S
+from runwatch.runs.checkpoints import CheckpointHistory
 from runwatch.runs.error_history import ErrorHistory, LoggedError
 from runwatch.runs.log_clock import FileClock, is_dated, recent_stamp_time
 from runwatch.runs.step_time import StepTimer
@@ -114,6 +115,7 @@ class Log:
         self.finished_at = 0.0  # when its latest finish mark was written, at the latest
         self.launched_again = False  # a launch is announced after its last step and its finish
         self.marked_steps: defaultdict[str, set[int]] = defaultdict(set)  # by the mark's kind
+        self.checkpoints = CheckpointHistory()
         self.clock = FileClock(interval_s)
         self.modified_at = 0.0  # on our clock
         self.stepped_at: float | None = None  # when a step was last written
@@ -357,9 +359,10 @@ class Log:
             if isinstance(event, DiscardSteps):
                 self.tracks, done = {}, event.line.number - 1
                 self._last_step = self._record_number = self.total_steps = None
-            elif isinstance(event, Mark):
+            elif isinstance(event, Mark) or self.checkpoints.is_interrupted_by(event):
                 self._add_rows(parsed, done, event.line.number)
-                done = event.line.number
+                done = max(done, event.line.number)
+                self.checkpoints.add_event(event, self._step_reached)
             self._update_event(event)
         self._add_rows(parsed, done, None)
         self.errors.mark_survived(self._training_continued)
@@ -381,6 +384,7 @@ class Log:
                 self.tracks[writer] = track
                 before = self._last_step
                 track.add(filled)
+                self.checkpoints.add_record(int(filled.table.steps[0]))
                 self._last_step = int(track.table.steps[-1])
                 if self._last_step != before:
                     self._mark_progress()
@@ -396,7 +400,12 @@ class Log:
         filled = replace(rows, table=replace(rows.table, steps=steps))
         return filled.between(int(np.count_nonzero(steps == STEP_REACHED)), len(rows)) or None
 
+    @property
+    def _step_reached(self) -> int | None:
+        return max(self.bar_step or 0, self._last_step or 0) or None
+
     def _mark_progress(self) -> None:
+        self.checkpoints.add_progress(self._step_reached or 0)
         self.stepped_at = self.modified_at
         self.last_mark, self.launched_again = None, False
 
@@ -457,7 +466,7 @@ class Log:
         elif mark.kind == "finish":
             self.last_mark, self.launched_again = mark, False
             self.finished_at = self.modified_at
-        elif not self.finished:  # a last evaluation or save may follow the finish
+        elif mark.kind in ("evaluation", "checkpoint") and not self.finished:  # they may follow it
             self.last_mark = mark
             if self._last_step is not None:
                 self.marked_steps[mark.kind].add(self._last_step)

@@ -47,7 +47,7 @@ def is_dated(stamp: float) -> bool:
 
 def recent_stamp_time(stamp: float, now: float) -> float | None:
     """A stamp's time if it reads as just now, in our zone or in UTC."""
-    times = (_in_our_zone(stamp), stamp)
+    times = (in_our_zone(stamp), stamp)
     recent = (each for each in times if -_MAX_DELIVERY_S <= now - each <= _JUST_NOW_S)
     return next((min(each, now) for each in recent), None)
 
@@ -56,8 +56,8 @@ def saved_log_time(stamp: float, file_time: float, is_utc: bool) -> float:
     """The file's time, unless no zone brings the stamp near it: then the file is a later copy."""
     if file_time - stamp <= _MAX_ZONE_LAG_S:
         return file_time
-    return stamp if is_utc else min(_in_our_zone(stamp), file_time)
+    return stamp if is_utc else min(in_our_zone(stamp), file_time)
 
 
-def _in_our_zone(stamp: float) -> float:
+def in_our_zone(stamp: float) -> float:
     return stamp - time.localtime(stamp).tm_gmtoff

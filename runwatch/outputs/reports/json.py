@@ -7,6 +7,7 @@ from dataclasses import asdict, fields
 from datetime import datetime, timezone
 from typing import Any
 
+from runwatch.model.checkpoint import Checkpoint
 from runwatch.model.comparison import Comparison
 from runwatch.model.devices import Device
 from runwatch.model.findings import Finding
@@ -126,6 +127,9 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "started_at": iso_time(run.started_at),
         "ended_at": iso_time(run.ended_at),
         "restarts": run.restarts,
+        "checkpoint": _checkpoint(run.checkpoint),
+        "resumed_from": _checkpoint(run.resumed_from),
+        "steps_lost": run.steps_lost,
         "latest": _metrics(run.latest),
         "derived": sorted(run.derived),
         "summary": {
@@ -149,6 +153,12 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "stacks": _stacks(run.stacks, now) if run.stacks else None,
         "notes": run.notes,
     }
+
+
+def _checkpoint(checkpoint: Checkpoint | None) -> Json | None:
+    if checkpoint is None:
+        return None
+    return {**asdict(checkpoint), "saved_at": iso_time(checkpoint.saved_at)}
 
 
 def _trend(run: Run) -> Json | None:
