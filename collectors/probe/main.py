@@ -145,11 +145,10 @@ class Probe:
                 [(ranks[r["pid"]], r["own_logs"] + r["shared_logs"]) for r in jobs.ranks]
             )
             self._surveyed.set()
-            is_busy = any(not rank["presumed"] for rank in jobs.ranks)
-            gone = [] if is_busy else inventory.add_remembered(remembered)
-            remembered = []
             if discovers:
                 inventory.add({p: s for p, s in jobs.sources.items() if p not in elsewhere})
+            gone = inventory.add_remembered([p for p in remembered if p not in jobs.sources])
+            remembered = []
             patterns = inventory.expand_patterns()
             survey = {
                 "kind": "survey",

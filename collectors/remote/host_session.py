@@ -147,6 +147,7 @@ class HostSession:
     def _watch(self, channel: Channel) -> None:
         plan, shared = self._plan, self._shared
         known = shared.assignments.logs_on(plan.name)
+        remembered = self._remembered_logs.paths_to_read(time.time())
         settings = {
             "interval_s": shared.interval_s,
             "patterns": [*plan.logs, *shared.extra_logs],
@@ -155,7 +156,7 @@ class HostSession:
             "holders": self._holders.pids,
             "known": list(known),
             "marks": {path: log.marks for path, log in known.items()},
-            "remembered": [] if shared.extra_logs else self._remembered_logs.paths_to_read(),
+            "remembered": [] if shared.extra_logs else remembered,
         }
         connection = ProbeConnection(channel, settings | plan.settings)
 
@@ -199,7 +200,7 @@ class HostSession:
             case "survey":
                 self._stacks.connect(connection)  # Only now does the probe know its ranks.
                 self._holders.update_from_survey(frame.message)
-                self._remembered_logs.update(frame.message)
+                self._remembered_logs.update(frame.message, time.time())
                 self._jobs.handle_survey(frame, connection)
             case "checkup":
                 self._emit_validated(read_checkup(self._plan.name, frame))

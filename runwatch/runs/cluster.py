@@ -1,12 +1,10 @@
 """Collect the readings of every source into hosts, logs and runs."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from runwatch.logs.catalog import Catalog
-from runwatch.model.metric_files import is_run_file, tracker_folder
+from runwatch.model.metric_files import is_run_file
 from runwatch.model.readings import (
     DeviceReading,
     HostReading,
@@ -22,7 +20,7 @@ from runwatch.model.text import sanitize
 from runwatch.runs.hosts import HostRecord, sanitize_devices
 from runwatch.runs.job import Job
 from runwatch.runs.job_tracker import JobTracker
-from runwatch.runs.launches import group_by_launch
+from runwatch.runs.launches import Launch, LaunchFinder
 from runwatch.runs.log import Log
 from runwatch.runs.metric_files import MetricFileOwners
 from runwatch.runs.run import RunData
@@ -31,9 +29,8 @@ from runwatch.runs.run import RunData
 class Cluster:
     """All the mutable state of one watch: its hosts, logs, jobs and runs.
 
-    Pass every reading to `update`. Call `runs` before each snapshot: it assigns the logs to jobs,
-    groups the remaining logs by launch, and refreshes one `RunData` for each. It judges nothing,
-    and is not thread-safe.
+    Pass every reading to `update`. Call `runs` before each snapshot: it groups the jobs and logs
+    into launches, and refreshes one `RunData` for each. It judges nothing, and is not thread-safe.
     """
 
     def __init__(self, catalog: Catalog, interval_s: float) -> None:
@@ -50,7 +47,7 @@ class Cluster:
         self._jobs = JobTracker()
         self._metric_file_owners = MetricFileOwners(self._jobs)
         self._runs: dict[Job | LogId, RunData] = {}
-        self._launch_groups: tuple[object, list[list[Log]]] = (None, [])
+        self._launch_finder = LaunchFinder()
 
     def update(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
         if isinstance(reading, LogChunk):
@@ -98,24 +95,15 @@ class Cluster:
 
     def runs(self) -> list[RunData]:
         """Bring every run up to date: the live ones first, then the newest."""
-        job_logs, loose = self._assign_logs()
         runs: dict[Job | LogId, RunData] = {}
-        for job, logs in job_logs.items():
-            runs[job] = self._run_for(job, job.id)
-            runs[job].update(job, logs)
-        groups = [g for g in self._launches(loose) if not all(log.stream.empty for log in g)]
-        if self.scheduled and not job_logs:  # The job is one run, even before its first line.
-            key, groups = LogId(None, f"slurm:{self.scheduled.id}"), []
-            runs[key] = self._run_for(key, key.path)
-            runs[key].update(None, loose)
-        for group in groups:
-            key = group[0].id
-            runs[key] = self._run_for(key, "")
-            runs[key].id = _run_name(group, alone=len(groups) == 1)
-            runs[key].update(None, sorted(group, key=lambda log: str(log.id)))
+        for launch in self._launches():
+            run = self._runs.get(launch.key) or RunData(launch.id, self.hosts, self._interval_s)
+            run.id = launch.id
+            run.update(launch.job, launch.logs)
+            runs[launch.key] = run
         self._runs = runs
         ordered = sorted(runs.values(), key=_recency, reverse=True)
-        latest = next((run for run in ordered if run.job or not job_logs), None)
+        latest = next((run for run in ordered if run.job), ordered[0] if ordered else None)
         for run in ordered:
             run.scheduled = self.scheduled if run is latest else None
         return ordered
@@ -125,8 +113,12 @@ class Cluster:
             if id.host == host:
                 log.clock.lose_sight()
 
-    def _run_for(self, key: Job | LogId, id: str) -> RunData:
-        return self._runs.get(key) or RunData(id, self.hosts, self._interval_s)
+    def _launches(self) -> list[Launch]:
+        job_logs, loose = self._assign_logs()
+        if self.scheduled and not job_logs:  # The job is one run, even before its first line.
+            id = f"slurm:{self.scheduled.id}"
+            return [Launch(LogId(None, id), id, loose)]
+        return self._launch_finder.find(job_logs, loose)
 
     def _assign_logs(self) -> tuple[dict[Job, list[Log]], list[Log]]:
         """The logs of each job that counts as a run, and the logs that belong to no job."""
@@ -140,15 +132,8 @@ class Cluster:
             own = [logs[id] for id in (*job.logs, *self._metric_file_owners.of(job)) if id in logs]
             if not job.presumed or any(log.shows_training for log in own):
                 job_logs[job] = own
-        loose: list[Log] = []
-        for id, log in logs.items():
-            if id in owned or id in self._metric_file_owners:
-                continue
-            if writer := _sole_writer(log, job_logs):
-                job_logs[writer].append(log)
-            else:
-                loose.append(log)
-        return job_logs, loose
+        unowned = (log for id, log in logs.items() if id not in owned)
+        return job_logs, [log for log in unowned if log.id not in self._metric_file_owners]
 
     def _drop_old_jobs(self) -> None:
         dropped = self._jobs.drop_oldest(
@@ -215,16 +200,6 @@ class Cluster:
         else:
             self._early_endings[chunk.log] = chunk
 
-    def _launches(self, logs: Sequence[Log]) -> list[list[Log]]:
-        """Group logs by launch. Regroup only as they grow, so that runs keep their identity."""
-        cache_key = [
-            (log, log.caught_up, sum(len(t.table) for t in log.tracks.values()).bit_length())
-            for log in logs
-        ]
-        if cache_key != self._launch_groups[0]:
-            self._launch_groups = (cache_key, group_by_launch(logs))
-        return self._launch_groups[1]
-
 
 def _covers(named: LogId, log: LogId) -> bool:
     """Whether the log is the file, or lies under the folder or pattern, that the user named."""
@@ -233,37 +208,13 @@ def _covers(named: LogId, log: LogId) -> bool:
     return named == log or (named.host == log.host and matches)
 
 
-def _sole_writer(log: Log, jobs: Mapping[Job, object]) -> Job | None:
-    """For a log that the user named: the one job on its host that can have written it."""
-    possible = [job for job in jobs if _was_running_at_last_write(job, log)]
-    return possible[0] if len(possible) == 1 else None
+def _recency(run: RunData) -> tuple[bool, bool, float]:
+    """A sort key: live runs, then those that have begun, then those last seen at work.
 
-
-def _was_running_at_last_write(job: Job, log: Log) -> bool:
-    host, written_at = log.id.host, log.modified_at
-    if host is None or written_at < job.launched_at - 1:
-        return False
-    on_host = (member for member in job.members.values() if member.host == host)
-    return any((member.gone_at or written_at) >= written_at for member in on_host)
-
-
-def _run_name(logs: Iterable[Log], alone: bool) -> str:
-    ids = [log.id for log in logs]
-    if tracked := tracker_folder(ids[0].path):
-        return sanitize(str(LogId(ids[0].host, tracked)))
-    if len(ids) > 1 and alone and len({os.path.isabs(id.path) for id in ids}) == 1:
-        folder = os.path.commonpath([id.path for id in ids])
-        if folder and folder != ids[0].path:
-            return sanitize(str(LogId(ids[0].host, folder)))
-    return sanitize(str(ids[0])) if ids[0].path != "-" else "stdin"
-
-
-def _recency(run: RunData) -> tuple[bool, bool, float, float]:
-    """A sort key: live runs, then those that have begun, then the most recently written."""
+    Saved launches tie, and so keep the order in which they were found.
+    """
     if run.job and run.job.alive:
-        return True, True, run.job.launched_at, 0
-    dates = [dates[1] for log in run.logs[:1] if (dates := log.stream.dates())]
-    modified = max((log.modified_at for log in run.logs), default=0)
-    # Copying a folder gives its files nearly one time; then their own time stamps decide.
-    has_begun = run.step is not None or run.job is not None
-    return False, has_begun, modified // 60, max(dates or [modified])
+        return True, True, run.job.launched_at
+    has_begun = run.step is not None or run.job is not None or run.has_errors
+    grew_at = max((log.grew_at or 0 for log in run.logs), default=0)
+    return False, has_begun, (run.ended_at or grew_at) // 60

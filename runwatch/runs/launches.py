@@ -1,143 +1,158 @@
-"""Tell which saved logs are the pieces of one launch."""
+"""Turn jobs and saved logs alike into launches."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import PurePath
-
-import numpy as np
 
 from runwatch.model.metric_files import tracker_folder
-from runwatch.model.steps import StepTable
-from runwatch.runs.agreement import agreeing_steps
+from runwatch.model.readings import LogId
+from runwatch.model.text import sanitize
+from runwatch.runs.job import Job
+from runwatch.runs.joining import Group, Groups, join_pieces
+from runwatch.runs.launch_order import newest_first
 from runwatch.runs.log import Log
-from runwatch.runs.metric_files import with_metric_files
-
-_START_SPREAD_S = 120  # each node's script may put its own start time in its log's name
-_QUIET_START_S = 1800  # a node that prints only at start-up may be done this long before step 1
-# Among very many launches, a log is compared only with those that are named alike or next to it.
-_MAX_COMPARISONS = 20_000
-_MIN_NEIGHBOURS = 8
-_DATE_IN_NAME = re.compile(r"(20\d\d)\D?([01]\d)\D?([0-3]\d)\D?([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)?")
-_JOB_IN_NAME = re.compile(r"(?:version_|slurm-|[-_.](?=\d{4,}\.(?:out|err)$))(\d+)")
-_NODE_IN_NAME = re.compile(r"(?i)(?:node|host|pod)[._-]?\d")
-_PIECE_IN_NAME = re.compile(
-    r"(?i)(?:(?:node|rank|worker|host|gpu|npu|pod)[a-z._-]{0,5}|(?<=/))\d+(?:-\d+)?(?![\d_])"
-    r"|\.\d+(?:\.gz)?$|\.gz$|std(?:out|err)|\.(?:out|err)$|attempt_\d+"
-)
+from runwatch.runs.log_facts import LogFacts
+from runwatch.runs.metric_files import join_metric_files
 
 
 @dataclass(frozen=True, slots=True)
-class _SavedLog:
-    log: Log
-    path_stem: str  # its path, less whatever tells the pieces of a launch apart
-    folders: frozenset[str]
-    job: str | None
-    named_at: float | None
-    dates: tuple[float, float] | None
-    steps: StepTable
+class Launch:
+    """What becomes one run: its logs, and its job if its processes were seen."""
 
-    @classmethod
-    def of(cls, log: Log) -> "_SavedLog":
-        path = log.id.path
-        job = _JOB_IN_NAME.findall(path)
-        tracks = [track.table.view() for track in log.tracks.values()]
-        return cls(
-            log,
-            _PIECE_IN_NAME.sub("", _DATE_IN_NAME.sub("", "/" + path)),
-            frozenset(map(str, PurePath(path).parents)),
-            job[-1] if job else None,
-            _date_in_name(PurePath(path).name),
-            log.stream.dates(),
-            max(tracks, key=len, default=StepTable()),
-        )
+    key: Job | LogId  # the same for as long as it is the same run
+    id: str
+    logs: list[Log]
+    job: Job | None = None
 
 
-def group_by_launch(logs: Sequence[Log]) -> list[list[Log]]:
-    """Logs are of one launch unless their names, their times or their steps tell them apart."""
-    groups: list[list[_SavedLog]] = []
-    pieces = [_SavedLog.of(log) for log in logs if not log.is_metric_file]
-    by_name: defaultdict[str | None, list[int]] = defaultdict(list)  # by job, and by path stem
-    neighbours = max(_MIN_NEIGHBOURS, _MAX_COMPARISONS // max(len(pieces), 1))
-    for piece in sorted(pieces, key=lambda p: (not len(p.steps), str(p.log.id))):
-        of_job = by_name[piece.job] if piece.job else []
-        first = max(len(groups) - neighbours, 0) if len(piece.steps) or of_job else 0
-        near = sorted({*of_job, *by_name[piece.path_stem], *range(first, len(groups))})
-        fitting = [groups[n] for n in near if not _are_different_launches(groups[n][0], piece)]
-        if fitting:
-            max(fitting, key=lambda group: _closeness(group[0], piece)).append(piece)
+class LaunchFinder:
+    """Finds the launches. It regroups only as logs double, which is quick and keeps runs steady."""
+
+    def __init__(self) -> None:
+        self._facts: dict[Log, tuple[object, LogFacts]] = {}  # with the state that they are of
+        self._grouped_from: object = None
+        self._adopted: dict[Job, list[Log]] = {}  # logs that a job was not seen to hold open
+        self._saved: list[Launch] = []
+
+    def find(self, job_logs: Mapping[Job, list[Log]], loose: Sequence[Log]) -> list[Launch]:
+        """Each job's launch, then those known only from `loose` logs, the newest first."""
+        writers = _possible_writers(loose, job_logs)
+        involved = {job: job_logs[job] for jobs in writers.values() for job in jobs}
+        self._update_facts([*loose, *(log for logs in involved.values() for log in logs)])
+        if self._grouped_from != (self._facts, writers, involved):
+            self._grouped_from = (self._facts, writers, involved)
+            self._regroup(involved, loose, writers)
+        launches = []
+        for job, logs in job_logs.items():
+            launches.append(Launch(job, job.id, logs + self._adopted.get(job, []), job))
+        return launches + self._saved
+
+    def _update_facts(self, logs: Iterable[Log]) -> None:
+        before, self._facts = self._facts, {}
+        for log in logs:
+            state, known = _state(log), before.get(log)
+            self._facts[log] = known if known and known[0] == state else (state, LogFacts(log))
+
+    def _regroup(
+        self,
+        job_logs: Mapping[Job, list[Log]],
+        loose: Sequence[Log],
+        writers: Mapping[Log, list[Job]],
+    ) -> None:
+        facts = {log: facts for log, (_, facts) in self._facts.items()}
+        jobs = [Group([facts[log] for log in logs], job) for job, logs in job_logs.items()]
+        texts = [Group([facts[log]]) for log in loose if not log.is_metric_file]
+        groups = Groups([*jobs, *texts], writers)
+        join_pieces(groups)
+        metric_files = [facts[log] for log in loose if log.is_metric_file]
+        joined = join_metric_files(groups.all(), metric_files, writers)
+        saved = [group for group in joined if group.job is None and not _is_empty(group)]
+        saved = newest_first(_give_to_jobs(saved, jobs, writers))
+        self._saved = [_saved_launch(group, alone=len(saved) == 1) for group in saved]
+        self._adopted = {}
+        for group, (job, own) in zip(jobs, job_logs.items(), strict=True):
+            self._adopted[job] = [each.log for each in group.logs[len(own) :]]
+
+
+def _state(log: Log) -> object:
+    """Changes when the log may have something new to say about its launch."""
+    steps = sum(len(track.table) for track in log.tracks.values())
+    errors = log.errors.changes + len(log.unfinished_errors)
+    kind = log.stream.empty, log.is_metric_file
+    return log.caught_up, kind, steps.bit_length(), errors.bit_length()
+
+
+def _is_empty(group: Group) -> bool:
+    return all(facts.log.stream.empty for facts in group.logs)
+
+
+def _possible_writers(logs: Sequence[Log], jobs: Iterable[Job]) -> dict[Log, list[Job]]:
+    """The jobs that ran on a log's host when it was last written, for logs that have any."""
+    ends: defaultdict[str | None, dict[Job, float]] = defaultdict(dict)  # by host
+    for job in jobs if logs else ():
+        for member in job.members.values():
+            on_host = ends[member.host]
+            on_host[job] = max(on_host.get(job, 0), member.gone_at or float("inf"))
+    writers: dict[Log, list[Job]] = {}
+    for log in logs:
+        for job, ended_at in ends[log.id.host].items():
+            if job.launched_at - 1 <= log.modified_at <= ended_at:
+                writers.setdefault(log, []).append(job)
+    return writers
+
+
+def _give_to_jobs(
+    saved: list[Group], jobs: list[Group], writers: Mapping[Log, list[Job]]
+) -> list[Group]:
+    """A job gets logs that name its processes, or the only steps on its host if it has none.
+
+    Returns the groups that are left.
+    """
+    group_of = {group.job: group for group in jobs}
+    stepless = {group.job for group in jobs if not any(each.has_steps for each in group.logs)}
+    candidates: dict[Group, list[Job]] = {}
+    rivals: Counter[tuple[Job, str | None, bool]] = Counter()
+    for group in saved:
+        lead = group.lead
+        candidates[group] = writers.get(lead.log, [])
+        rivals.update((job, lead.log.id.host, lead.has_steps) for job in candidates[group])
+    left = []
+    for group, possible in candidates.items():
+        lead = group.lead
+        found = [job for job in possible if _names_process_of(job, lead.log)]
+        if not found:
+            found = [job for job in possible if job in stepless]
+            if any(rivals[job, lead.log.id.host, lead.has_steps] > 1 for job in found):
+                found = []
+        if len(found) == 1:
+            group_of[found[0]].logs += group.logs
         else:
-            for name in (piece.job, piece.path_stem):
-                by_name[name].append(len(groups))
-            groups.append([piece])
-    launches = [[piece.log for piece in group] for group in groups]
-    return with_metric_files(launches, [log for log in logs if log.is_metric_file])
+            left.append(group)
+    return left
 
 
-def _are_different_launches(first: _SavedLog, second: _SavedLog) -> bool:
-    folders = [tracker_folder(each.log.id.path) for each in (first, second)]
-    if folders[0] != folders[1] and (all(folders) or not (len(first.steps) and len(second.steps))):
-        return True
-    if first.job and second.job and first.job != second.job:
-        return True
-    if first.named_at and second.named_at:
-        if _differs_beyond_time_zone(first.named_at - second.named_at, _START_SPREAD_S):
-            return True
-        if first.log.id.host == second.log.id.host and _losses_differ(first, second):
-            return True
-    if first.path_stem == second.path_stem and not (first.named_at and second.named_at):
-        return False
-    if len(first.steps) and len(second.steps):
-        return _same_node(first, second) or _steps_differ(first, second)
-    if first.dates and second.dates:
-        gap = max(first.dates[0], second.dates[0]) - min(first.dates[1], second.dates[1])
-        return gap > 0 and _differs_beyond_time_zone(gap, _QUIET_START_S if gap < 3000 else 300)
-    return False
+def _names_process_of(job: Job, log: Log) -> bool:
+    pids = {writer.pid or writer.worker for writer in log.writers} - {None}
+    return bool(pids) and any(member.process.pid in pids for member in job.members.values())
 
 
-def _same_node(first: _SavedLog, second: _SavedLog) -> bool:
-    """A node has one log a launch. Runs with the same seed cannot be told apart by their steps."""
-    ours, theirs = (PurePath(each.log.id.path).name for each in (first, second))
-    return ours == theirs and _NODE_IN_NAME.search(ours) is not None
+def _saved_launch(group: Group, alone: bool) -> Launch:
+    by_claim = sorted(
+        group.logs, key=lambda each: (each.log.is_metric_file, not each.has_steps, each.name)
+    )
+    ids = [facts.log.id for facts in by_claim]
+    if by_claim[0].log.is_metric_file:  # these come in the order in which they were joined
+        ids = [facts.log.id for facts in group.logs]
+    logs = [facts.log for facts in sorted(group.logs, key=lambda facts: facts.name)]
+    return Launch(ids[0], _run_id(ids, alone), logs)
 
 
-def _steps_differ(first: _SavedLog, second: _SavedLog) -> bool:
-    _, ours, theirs = np.intersect1d(first.steps.steps, second.steps.steps, return_indices=True)
-    if not len(ours):
-        return True
-    lags = first.steps.times[ours] - second.steps.times[theirs]
-    lags = lags[np.isfinite(lags)]
-    if len(lags) and abs(np.median(lags)) > _START_SPREAD_S:
-        return _differs_beyond_time_zone(float(np.median(lags)), 5) or _losses_differ(first, second)
-    return _losses_differ(first, second)
-
-
-def _losses_differ(first: _SavedLog, second: _SavedLog) -> bool:
-    return agreeing_steps(first.steps.series("loss"), second.steps.series("loss")) == 0
-
-
-def _differs_beyond_time_zone(difference_s: float, tolerance_s: float) -> bool:
-    """Whether two times differ by more than a time zone's whole hours can explain."""
-    hours = round(difference_s / 3600)
-    return abs(hours) > 14 or abs(difference_s - 3600 * hours) > tolerance_s
-
-
-def _closeness(lead: _SavedLog, piece: _SavedLog) -> tuple[float, int]:
-    """A sort key: nearer in time first, then more folders in common."""
-    lag = abs(lead.named_at - piece.named_at) if lead.named_at and piece.named_at else 0
-    if not lag and lead.dates and piece.dates:
-        lag = abs(lead.dates[0] - piece.dates[0]) // _QUIET_START_S
-    return -lag, len(lead.folders & piece.folders)
-
-
-def _date_in_name(name: str) -> float | None:
-    found = _DATE_IN_NAME.search(name)
-    if not found:
-        return None
-    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups())
-    try:
-        return datetime(year, month, day, hour, minute, second).timestamp()
-    except ValueError:
-        return None
+def _run_id(ids: Sequence[LogId], alone: bool) -> str:
+    if tracked := tracker_folder(ids[0].path):
+        return sanitize(str(LogId(ids[0].host, tracked)))
+    if len(ids) > 1 and alone and len({os.path.isabs(id.path) for id in ids}) == 1:
+        folder = os.path.commonpath([id.path for id in ids])
+        if folder and folder != ids[0].path:
+            return sanitize(str(LogId(ids[0].host, folder)))
+    return sanitize(str(ids[0])) if ids[0].path != "-" else "stdin"

@@ -1,22 +1,21 @@
 """Which run each metric file belongs to, for live jobs and for saved logs."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from pathlib import PurePath
 from typing import NamedTuple
-
-import numpy as np
 
 from runwatch.logs.metrics.paths import run_folder
 from runwatch.model.metric_files import named_like_metrics
 from runwatch.model.readings import LogId, ProcessReading, RankProcess
-from runwatch.model.steps import Series, StepTable
-from runwatch.runs.agreement import agreeing_steps
+from runwatch.model.steps import Series
+from runwatch.runs.agreement import agreeing_steps, are_identical
 from runwatch.runs.job import Job
 from runwatch.runs.job_tracker import JobTracker
+from runwatch.runs.joining import Group
 from runwatch.runs.log import Log
+from runwatch.runs.log_facts import LogFacts, Neighbours, are_in_step
 from runwatch.runs.trackers import by_tracker_folder
 
 _named_like_metrics = lru_cache(8192)(named_like_metrics)  # every survey names the same files
@@ -73,145 +72,138 @@ def _without_metric_files(process: RankProcess) -> RankProcess:
     )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _MetricFile:
-    log: Log
-    folder: PurePath
-    loss: Series
-
-    @classmethod
-    def of(cls, log: Log) -> "_MetricFile":
-        losses = (track.table.view().series("loss") for track in log.tracks.values())
-        return cls(log, run_folder(log.id.path), max(losses, key=len, default=Series()))
-
-    @property
-    def kind(self) -> str:
-        return "".join(format.name for format in self.log.formats)
-
-
-_FileSet = list[_MetricFile]  # the files that one launch wrote
+_FileSet = list[LogFacts]  # the metric files that one launch wrote
 
 
 class _Fit(NamedTuple):
     """How well a set of metric files matches a launch. Greater is better."""
 
-    agreeing_steps: int
+    same_folder: bool  # one that is made anew for each launch
     concurrent: bool
+    identical: bool
+    agrees: bool
     shared_folders: int
+    agreeing_steps: int
     negated_lag_s: float
 
 
-def with_metric_files(launches: list[list[Log]], metric_files: Sequence[Log]) -> list[list[Log]]:
-    """Each set of metric files joins the launch that wrote it, or is a run of its own."""
-    sets = _group_files(metric_files)
-    texts = [[_MetricFile.of(log) for log in launch] for launch in launches] if sets else []
-    alone = len(sets) == len(texts) == 1
+def join_metric_files(
+    launches: list[Group], files: Sequence[LogFacts], writers: Mapping[Log, Sequence[Job]]
+) -> list[Group]:
+    """Each set of metric files joins the launch that wrote it, or is a launch of its own."""
+    sets = [Group(files) for files in _group_files(files)]
+    alone = len(sets) == len(launches) == 1
+    leads = {group: max(group.logs, key=lambda facts: len(facts.loss)) for group in launches}
+    neighbours = Neighbours(launches, leads.__getitem__, searches=len(sets))
     fits = []
-    for launch, text in enumerate(texts):
-        for index, files in enumerate(sets):
-            if fit := _fit(text, files, alone=alone):
-                fits.append((fit, launch, index))
-    joined: list[_FileSet] = [[] for _ in launches]
-    left = dict(enumerate(sets))
-    for fit, launch, index in sorted(fits, key=lambda each: each[0], reverse=True):
-        taken = {file.kind for file in joined[launch]}
-        if index in left and (
-            not taken or (fit.agreeing_steps and taken.isdisjoint(f.kind for f in left[index]))
-        ):
-            joined[launch] += left.pop(index)
-    runs = [own + [file.log for file in more] for own, more in zip(launches, joined, strict=True)]
-    return runs + [[file.log for file in files] for files in left.values()]
+    for found in sets:
+        for launch in neighbours.of(found.logs[0]):
+            if launch.job and launch.job not in writers.get(found.logs[0].log, ()):
+                continue
+            if fit := _fit(leads[launch], found.logs, alone=alone):
+                fits.append((fit, launch, found))
+    left = dict.fromkeys(sets)
+    for fit, launch, found in sorted(fits, key=lambda each: each[0], reverse=True):
+        taken = {facts.kind for facts in launch.logs if facts.log.is_metric_file}
+        is_new_kind = taken.isdisjoint(facts.kind for facts in found.logs)
+        if found in left and (not taken or ((fit.agrees or fit.same_folder) and is_new_kind)):
+            launch.logs += found.logs
+            del left[found]
+    return [*launches, *left]
 
 
-def _group_files(logs: Sequence[Log]) -> list[_FileSet]:
-    folders = by_tracker_folder(logs).values()
-    tracked = {log for folder in folders for log in folder}
-    sets: list[_FileSet] = []
-    for file in _with_losses_first([log for log in logs if log not in tracked]):
-        fitting = [
-            files for files in sets if any(_are_same_launch(other, file) for other in files[-8:])
-        ]
+def _group_files(files: Sequence[LogFacts]) -> list[_FileSet]:
+    facts_of = {facts.log: facts for facts in files}
+    folders = [
+        _with_losses_first(map(facts_of.pop, logs))
+        for logs in by_tracker_folder(list(facts_of)).values()
+    ]
+    leads = [*_with_losses_first(facts_of.values()), *(folder[0] for folder in folders)]
+    neighbours = Neighbours(leads, lambda facts: facts, searches=len(leads))
+    set_of: dict[LogFacts, _FileSet] = {}
+    for added in (*([file] for file in leads[: len(facts_of)]), *folders):
+        file = added[0]
+        near = [other for other in neighbours.of(file) if other in set_of]
+        if file.log in facts_of:
+            fitting = [other for other in near if _are_same_launch(other, file)]
+        else:
+            fitting = [other for other in near if _is_same_run_elsewhere(file, set_of[other])]
         if fitting:
-            min(fitting, key=lambda files: _write_lag_s(files[-1], file)).append(file)
-        else:
-            sets.append([file])
-    for folder in folders:
-        files = _with_losses_first(folder)
-        twins = [each for each in sets if _is_same_run_elsewhere(files[0], each)]
-        if twins:
-            min(twins, key=lambda each: _write_lag_s(each[0], files[0])).extend(files)
-        else:
-            sets.append(files)
-    return sets
+            set_of[file] = set_of[min(fitting, key=lambda other: _write_lag_s(other, file))]
+        set_of.setdefault(file, []).extend(added)
+    return [files for lead, files in set_of.items() if files[0] is lead]
 
 
-def _with_losses_first(logs: Sequence[Log]) -> _FileSet:
-    return sorted(map(_MetricFile.of, logs), key=lambda f: (not len(f.loss), str(f.log.id)))
+def _with_losses_first(files: Iterable[LogFacts]) -> _FileSet:
+    return sorted(files, key=lambda facts: (not len(facts.loss), facts.name))
 
 
-def _is_same_run_elsewhere(tracked: _MetricFile, files: _FileSet) -> bool:
+def _is_same_run_elsewhere(tracked: LogFacts, files: _FileSet) -> bool:
     """A launch may report to several trackers, but has one folder of each."""
-    if any(file.kind == tracked.kind for file in files) or not _concurrent(
-        files[0].log, tracked.log
-    ):
+    if any(file.kind == tracked.kind for file in files) or not are_in_step(files[0], tracked):
         return False
     return bool(agreeing_steps(files[0].loss, tracked.loss))
 
 
-def _are_same_launch(first: _MetricFile, second: _MetricFile) -> bool:
-    if first.folder != second.folder:
-        nested = first.folder in second.folder.parents or second.folder in first.folder.parents
-        return (
-            nested and first.kind != second.kind and bool(agreeing_steps(first.loss, second.loss))
-        )
+def _are_same_launch(first: LogFacts, second: LogFacts) -> bool:
+    ours, theirs = _run_folders(first.log.id.path), _run_folders(second.log.id.path)
+    if ours != theirs:
+        nested = ours < theirs or theirs < ours
+        return nested and first.kind != second.kind and _have_same_losses(first, second)
     if not (len(first.loss) and len(second.loss)):
         return True
     if first.kind == second.kind == "tensorboard" and second.loss.x[0] > first.loss.x[0]:
         return True  # each resume opens a new event file
     if first.kind == second.kind == "csv":
         return False
-    return bool(agreeing_steps(first.loss, second.loss))
+    return _have_same_losses(first, second)
 
 
-def _fit(text: _FileSet, files: _FileSet, alone: bool) -> _Fit | None:
-    """How well a set fits a launch; None if it is another launch's."""
-    lead = max(text, key=lambda file: len(file.loss))
-    versions = [set(_VERSION.findall(each.log.id.path)) for each in (lead, files[0])]
+def _have_same_losses(first: LogFacts, second: LogFacts) -> bool:
+    """And not at other moments, as a rerun with the same seed has."""
+    return are_identical(first.loss, second.loss) and are_in_step(first, second) is not False
+
+
+def _fit(lead: LogFacts, files: _FileSet, alone: bool) -> _Fit | None:
+    """How well a set fits the launch that has this log; None if it is another launch's."""
+    ours, theirs = lead.path, files[0].path
+    versions = [set(_VERSION.findall(each.name)) for each in (lead, files[0])]
     if all(versions) and versions[0] != versions[1]:
         return None
+    if files[0].log.run_file and ours.tracker_folder not in (None, theirs.tracker_folder):
+        return None
+    same_folder = ours.launch_folder is not None and ours.launch_folder == theirs.launch_folder
     lag = min(_write_lag_s(lead, file) for file in files)
-    shared = len({lead.folder, *lead.folder.parents} & {files[0].folder, *files[0].folder.parents})
-    copies = [_MetricFile.of(file.log.output) for file in files if file.log.output]
+    folder = _run_folders(lead.log.id.path)
+    shared = len(folder & _run_folders(files[0].log.id.path))
+    copies = [LogFacts(file.log.output) for file in files if file.log.output]
     # A bar counts the steps done, where Lightning's files number them from 0.
-    agreements = [
-        agreeing_steps(lead.loss, Series(file.loss.x + shift, file.loss.y))
+    curves = [
+        Series(file.loss.x + shift, file.loss.y)
         for file in (*files, *copies)
         for shift in (0, 1)
+        if len(file.loss) and len(lead.loss)
     ]
-    agreed = max(agreement or 0 for agreement in agreements)
-    concurrent = any(_concurrent(lead.log, file.log) for file in files)
-    if not (agreed or concurrent):
-        comparable = len(lead.loss) and len(files[0].loss)
-        near = alone or shared >= len(lead.folder.parents)
-        if comparable or not near or (lag > _MAX_WRITE_LAG_S and not alone):
+    agreed = max((agreeing_steps(lead.loss, curve) or 0 for curve in curves), default=0)
+    identical = agreed > 0 and any(are_identical(lead.loss, curve) for curve in curves)
+    # A text log may print the mean of an interval where the metric file has each step's own loss.
+    concurrent = any(are_in_step(lead, file) for file in files)
+    is_tracked = ours.tracker_folder is not None and ours.tracker_folder == theirs.tracker_folder
+    if not (agreed or concurrent or is_tracked):
+        near = alone or same_folder or shared >= len(folder) - 1
+        if curves or not near or (lag > _MAX_WRITE_LAG_S and not alone):
             return None
-    return _Fit(agreed, concurrent, shared, -lag)
+        if lead.has_errors and not lead.has_steps and not (same_folder or ours.is_console or alone):
+            return None  # a launch that died before its first step
+    return _Fit(same_folder, concurrent and identical, identical, agreed > 0, shared, agreed, -lag)
 
 
-def _concurrent(text: Log, metrics: Log) -> bool:
-    """Whether both put the same steps at the same moments, in whichever time zone.
-
-    A text log may print the mean of an interval where the metric file has each step's own loss.
-    """
-    ours, theirs = (
-        max((track.table.view() for track in log.tracks.values()), key=len, default=StepTable())
-        for log in (text, metrics)
-    )
-    _, left, right = np.intersect1d(ours.steps, theirs.steps, True, return_indices=True)
-    lags = ours.times[left] - theirs.times[right]
-    lags = lags[np.abs(lags) < 15 * 3600]
-    return len(lags) > 0 and bool(np.median(np.abs((lags + 900) % 1800 - 900)) < 2)
+@lru_cache(8192)
+def _run_folders(path: str) -> frozenset[str]:
+    """The run's folder, and each one above it."""
+    folder = run_folder(path)
+    return frozenset(map(str, (folder, *folder.parents)))
 
 
-def _write_lag_s(first: _MetricFile, second: _MetricFile) -> float:
+def _write_lag_s(first: LogFacts, second: LogFacts) -> float:
     return abs(first.log.modified_at - second.log.modified_at)

@@ -94,6 +94,24 @@ def test_a_named_log_joins_the_only_job_on_its_host():
     assert scene.write(megatron_log([3.0]), "/data/named.log", "node01").run().step == 1
 
 
+def test_a_job_with_steps_of_its_own_takes_only_a_named_log_that_matches_them():
+    scene = Scene()
+    scene.ranks("node01", process(0, world_size=1, log=FIRST))
+    scene.write(megatron_log([3.0, 2.0]), FIRST.path, "node01")
+    scene.write(megatron_log([3.0, 2.0]), "/data/copy.log", "node01")
+    scene.write(megatron_log([7.0, 6.0]), "/data/other.log", "node01")
+    logs = [[log.path for log in run.logs] for run in scene.snapshot().runs]
+    assert logs == [[FIRST.path, "/data/copy.log"], ["/data/other.log"]]
+
+
+def test_a_job_without_a_log_takes_none_of_two_that_it_may_have_written():
+    scene = Scene()
+    scene.ranks("node01", process(0, world_size=1))
+    scene.write(megatron_log([3.0]), "/data/a.log", "node01")
+    scene.write(megatron_log([7.0]), "/data/b.log", "node01")
+    assert [len(run.logs) for run in scene.snapshot().runs] == [0, 1, 1]
+
+
 def test_ranks_that_log_for_themselves_have_their_own_figures():
     scene = Scene()
     logs = [LogId("node01", f"/log/{name}.log") for name in "ab"]

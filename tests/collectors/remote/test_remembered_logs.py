@@ -70,15 +70,16 @@ def test_a_job_that_died_on_two_hosts_is_one_run_in_the_morning(node, store, tmp
 
 
 @pytest.mark.cluster
-def test_a_running_job_replaces_the_remembered_one(node, store, tmp_path):
+def test_a_job_that_died_is_read_beside_a_running_one(node, store, tmp_path):
     (tmp_path / "old.log").write_text("step 1\n")
-    store.save("a", [str(tmp_path / "old.log")])
-    assert read(look(store, node("a", "new.log"))) == {"new.log"}
-    assert store.load("a") == [str(tmp_path / "new.log")]
+    store.save("a", {str(tmp_path / "old.log"): None})
+    assert read(look(store, node("a", "new.log"))) == {"new.log", "old.log"}
+    assert list(store.load("a")) == [str(tmp_path / "new.log"), str(tmp_path / "old.log")]
+    (tmp_path / "old.log").unlink()
     (tmp_path / "new.log").unlink()
     heard = look(store, node("a"))
     assert (read(heard), heard.of(LogProblem)) == (set(), [])
-    eventually(lambda: store.load("a") == [])
+    eventually(lambda: store.load("a") == {})
 
 
 def test_the_newest_checkpoints_state_is_recalled(tmp_path):
@@ -90,17 +91,31 @@ def test_the_newest_checkpoints_state_is_recalled(tmp_path):
     assert inventory.sources == {path: f"{tmp_path}/checkpoint-200/trainer_state.json"}
 
 
-def test_ended_jobs_are_kept_until_another_starts(store):
+def test_an_ended_job_is_kept_for_a_day_and_then_until_a_later_one_is_known(store):
     last_logs, kept = RememberedLogs("a", store), []
-    for launchers in [(1,), (1, 2), (2,), (), (3,)]:
+    for hour, launchers in [
+        (1, [1]),
+        (2, [2]),
+        (25, [2]),
+        (27, [2]),
+        (28, []),
+        (99, []),
+        (99, [3]),
+    ]:
         ranks = [
             {"launcher_pid": n, "launcher_started": 0, "own_logs": [f"/{n}"], "shared_logs": ["/c"]}
             for n in launchers
         ]
         logs = [{"path": f"/{name}", "lasting": name != "c"} for name in "123c"]
-        last_logs.update({"ranks": ranks, "logs": logs, "gone": []})
+        last_logs.update({"ranks": ranks, "logs": logs, "gone": []}, hour * 3600)
         kept.append("".join(store.load("a")))
-    assert kept == ["/1", "/1/2", "/1/2", "/1/2", "/3"]
+    assert kept == ["/1", "/1/2", "/1/2", "/2", "/2", "/2", "/3"]
+
+
+def test_a_file_without_the_times_of_endings_is_read_however_old(store, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/a.json").write_text('{"version": 1, "logs": ["/a.log", "/b.log"]}')
+    assert RememberedLogs("a", store).paths_to_read(now=2e9) == ["/a.log", "/b.log"]
 
 
 @pytest.mark.parametrize(
@@ -114,21 +129,21 @@ def test_ended_jobs_are_kept_until_another_starts(store):
     ],
 )
 def test_a_damaged_file_is_an_empty_one(store, tmp_path, content):
-    store.save("me@a/b", ["/a"])
+    store.save("me@a/b", {"/a": None})
     [file] = (tmp_path / "state").iterdir()
     file.write_bytes(content)
-    assert store.load("me@a/b") == []
+    assert store.load("me@a/b") == {}
 
 
 def test_a_folder_that_cannot_be_made_is_no_error(store, tmp_path):
     (tmp_path / "state").touch()
-    store.save("a", ["/a"])
-    assert store.load("a") == []
+    store.save("a", {"/a": None})
+    assert store.load("a") == {}
 
 
 def test_writers_at_once_never_leave_half_a_file(store, tmp_path):
     def save_and_load(number):
-        store.save("a", [f"/{number}/{index}" for index in range(500)])
+        store.save("a", {f"/{number}/{index}": None for index in range(500)})
         return len(store.load("a"))
 
     with ThreadPoolExecutor(4) as pool:
