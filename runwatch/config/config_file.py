@@ -8,6 +8,7 @@ from runwatch.findings.detector import all_detectors
 from runwatch.logs.toml_table import TomlTable
 from runwatch.model.findings import CAUSE_KINDS
 from runwatch.model.options import INTERVAL_RANGE_S, THEMES
+from runwatch.model.training import TRAINING_KINDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ def load_config() -> Config:
     file.allow("defaults", "alerts", "findings", "groups")
     findings = file.section("findings")
     detected = {kind for detector in all_detectors() for kind in detector.kinds()}
-    findings.allow(*sorted({*CAUSE_KINDS, *detected}))
+    findings.allow(*sorted({*CAUSE_KINDS, *TRAINING_KINDS, *detected}))
     kinds = {kind: findings.section(kind) for kind in findings.content}
     return Config(
         defaults=_defaults(file.section("defaults")),

@@ -27,15 +27,23 @@ class RunFilter:
         matches = matches or self._matching(snapshot.runs)
         if len(matches) != 1:
             why = () if snapshot.loading else (self._why_none(matches, snapshot.runs),)
-            return replace(snapshot, runs=(), findings=(), problems=(*snapshot.problems, *why))
+            problems = (*snapshot.problems, *why)
+            return replace(snapshot, runs=(), trainings=(), findings=(), problems=problems)
         (run,) = matches
         if not snapshot.loading:
             self._chosen = run.id
         others = {s for other in snapshot.runs if other is not run for s in (other.id, *other.logs)}
         # Nothing tells whose ranks are on a host that never answered.
         findings = (f for f in snapshot.findings if f in run.findings or f.kind == "unreachable")
-        problems = (p for p in snapshot.problems if snapshot.problem_subjects.get(p) not in others)
-        return replace(snapshot, runs=(run,), findings=tuple(findings), problems=tuple(problems))
+        told = (p for p in snapshot.problems if snapshot.problem_subjects.get(p) not in others)
+        trainings = tuple(each for each in snapshot.trainings if run.id in each.runs)
+        return replace(
+            snapshot,
+            runs=(run,),
+            trainings=trainings,
+            findings=tuple(findings),
+            problems=tuple(told),
+        )
 
     def _matching(self, runs: Sequence[Run]) -> list[Run]:
         named = [(run, (run.id, self._alias(run.id))) for run in runs]

@@ -11,6 +11,7 @@ from runwatch.findings.detectors.hardware import unused_device_findings
 from runwatch.findings.detectors.unreachable import unreachable_finding, unreachable_hosts
 from runwatch.findings.outliers import with_outliers
 from runwatch.findings.policy import Policy
+from runwatch.findings.trainings.tracker import TrainingTracker
 from runwatch.logs.catalog import Catalog
 from runwatch.logs.decoding import Decoder
 from runwatch.logs.rows import TOO_MANY_METRICS
@@ -57,6 +58,7 @@ class Monitor:
         self._catalog = catalog
         self._cluster = Cluster(catalog, self._policy.interval_s)
         self._analyzers: dict[RunData, RunAnalyzer] = {}
+        self._with_trainings = TrainingTracker(self._policy.switched_off)
         self._sources_loading = sources
         self._simulated = simulated
 
@@ -120,6 +122,7 @@ class Monitor:
             stale_after_s=stale_s,
         )
         snapshot = with_outliers(snapshot)
+        snapshot = self._with_trainings(snapshot)
         for apply_filter in self._filters:
             snapshot = apply_filter(snapshot)
         return snapshot

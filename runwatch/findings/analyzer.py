@@ -43,7 +43,7 @@ class RunAnalyzer:
         errors = self._errors.summarize(run)
         diagnosis = diagnose(run, errors, detected, stall, now, self._policy.interval_s)
         state, cause = diagnosis.state, diagnosis.cause
-        findings = sorted(self._enabled(diagnosis.findings), key=_urgency)
+        findings = sorted(self._enabled(diagnosis.findings), key=urgency)
         if not all(log.has_line_numbers for log in run.logs):
             findings = list(map(_without_line_numbers, findings))
         latest = latest_values(timeline.current)
@@ -68,6 +68,7 @@ class RunAnalyzer:
             latest=latest | estimated,
             derived=timeline.derived.union(estimated),
             restarts=timeline.restarts,
+            abandoned_loss=timeline.abandoned_loss,
             evaluations=run.steps_before("evaluation"),
             checkpoints=run.steps_before("checkpoint"),
             checkpoint=run.checkpoint,
@@ -113,7 +114,7 @@ class RunAnalyzer:
         return [each for each in findings if each.kind not in self._policy.switched_off]
 
 
-def _urgency(finding: Finding) -> tuple[bool, bool, int]:
+def urgency(finding: Finding) -> tuple[bool, bool, int]:
     return not finding.is_cause, not finding.active, -SEVERITIES.index(finding.severity)
 
 

@@ -123,6 +123,7 @@ class Run:
     latest: Mapping[str, float] = field(default_factory=dict)
     derived: frozenset[str] = frozenset()  # metrics that were worked out, not printed
     restarts: tuple[int, ...] = ()  # the first step of each later attempt
+    abandoned_loss: Series = _NO_HISTORY  # of the steps that a restart went back on
     evaluations: tuple[int, ...] = ()  # the steps after which the log announced one
     checkpoints: tuple[int, ...] = ()
     chosen_steps: StepRange | None = None  # for the summary and the trend, by --steps
@@ -182,6 +183,9 @@ class Snapshot:
     replay: Position | None = None  # only in the app
     stale_after_s: float = stale_after_s(DEFAULT_INTERVAL_S)
     trainings: tuple[Training, ...] = ()
+
+    def training_of(self, run_id: str | None) -> Training | None:
+        return next((each for each in self.trainings if run_id in each.runs), None)
 
     def stale_age_s(self, read_at: float | None) -> float | None:
         """The age of a reading that is no longer current; None if it is, or if there is none."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from runwatch.model.findings import Evidence
-from runwatch.model.steps import Ints, Mask, StepTable
+from runwatch.model.steps import Ints, Mask, Series, StepTable
 from runwatch.runs.step_time import with_derived
 from runwatch.runs.step_track import StepTrack
 from runwatch.runs.table import GrowingTable
@@ -25,6 +25,7 @@ class Timeline:
     def __init__(self) -> None:
         self.current = StepTable()  # the present attempt and all that led to it
         self.whole = StepTable()  # with the steps that an earlier attempt took beyond it
+        self.abandoned_loss = Series()  # of the steps that a restart went back on
         self.derived: frozenset[str] = frozenset()
         self.restarts: tuple[int, ...] = ()
         self.evaluations: tuple[int, ...] = ()  # the steps after which the log announced one
@@ -76,6 +77,7 @@ class Timeline:
             self._merge(), self.restarts, batch_size, evaluations
         )
         self.whole = self._with_abandoned(lead, batch_size) if lead else self.current
+        self.abandoned_loss = lead.abandoned.view().series("loss") if lead else Series()
 
     def evidence_for(self, step: int) -> Evidence | None:
         def has_loss(track: StepTrack) -> bool:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from runwatch.model.wall_time import wall_time
 from runwatch.outputs.reports.statistics import performance
-from runwatch.outputs.reports.wall_time import wall_time
 from tests.support.scene import START, megatron, read_log
 
 EVALUATION = " validation loss at iteration {} | lm loss value: 2.5E+00 | lm loss PPL: 1.2E+01 |\n"

@@ -30,16 +30,20 @@ class Message:
     json: bytes
 
 
-def compose_message(events: Sequence[Event], label: str | None) -> Message:
-    """`label` marks what did not just happen on a real cluster."""
+def compose_message(
+    events: Sequence[Event], label: str | None, failures: int | None = None
+) -> Message:
+    """`label` marks what did not just happen on a real cluster. `failures` counts a crash loop."""
     events = sorted(events, key=_precedence)
     lead = events[0]
     prefix = f"[{label}] " if label else ""
-    title = escape_mentions(f"{prefix}runwatch: {_title(events)}")
+    count = f"{failures:,} launches have failed alike; the latest, " if failures else ""
+    title = escape_mentions(f"{prefix}runwatch: {count}{_title(events)}")
     body = escape_mentions("\n".join(shortened(line, _MAX_LINE_CHARS) for line in _lines(events)))
     document = {
         **event_json(lead, bool(label)),
         **(run_state_json(lead) if isinstance(lead, FindingEvent) else {}),
+        **({"failures": failures} if failures else {}),
         "related": [
             event_json(event, bool(label)) for event in events[1 : _MAX_RELATED_EVENTS + 1]
         ],

@@ -9,6 +9,7 @@ from dataclasses import replace
 from runwatch.model.options import Options
 from runwatch.model.problem import Problem
 from runwatch.model.snapshot import Snapshot
+from runwatch.outputs.alerts.crash_loops import CrashLoopFilter
 from runwatch.outputs.alerts.delivery import DeliveryQueue
 from runwatch.outputs.alerts.grouping import AlertGrouper
 from runwatch.outputs.alerts.message import compose_message
@@ -24,9 +25,9 @@ _UNTIL_DONE_FLUSH_TIMEOUT_S = (
 class AlertSender:
     """A SnapshotSink that sends alerts.
 
-    `update` passes each snapshot through an EventDetector and an AlertGrouper, and posts each
-    message to one DeliveryQueue for each receiver. `with_problems` is a snapshot filter that shows
-    failed deliveries. `close` waits up to `flush_timeout_s` for what is still queued.
+    `update` passes each snapshot through an EventDetector, an AlertGrouper and a CrashLoopFilter,
+    and posts each message to one DeliveryQueue for each receiver. `with_problems` is a snapshot
+    filter that shows failed deliveries. `close` waits up to `flush_timeout_s` for what is queued.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class AlertSender:
         self._report_problem = report_problem
         self._detector = EventDetector()
         self._grouper = AlertGrouper()
+        self._crash_loops = CrashLoopFilter()
         self._now = 0.0
         self._shown: set[str] = set()
         self._lock = threading.Lock()  # the screen closes from another thread
@@ -76,8 +78,9 @@ class AlertSender:
                 self._report_problem(problem)
 
     def _post(self, flush: bool) -> None:
-        for events in self._grouper.due(self._now, flush):
-            message = compose_message(events, self._label)
+        groups = self._grouper.due(self._now, flush)
+        for alert in self._crash_loops.alerts(groups, self._now, flush):
+            message = compose_message(alert.events, self._label, alert.failures)
             for delivery in self._deliveries:
                 delivery.post(message)
 

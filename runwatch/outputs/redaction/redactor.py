@@ -19,7 +19,7 @@ Frozen = TypeVar("Frozen")
 
 # Fixed words that scripts compare, and numbers that may look like addresses.
 _UNREDACTED_FIELDS = frozenset(
-    {"kind", "metric", "vendor", "formats", "versions", "device_history"}
+    {"kind", "metric", "vendor", "formats", "state", "versions", "device_history"}
 )
 _STANDARD_METRICS = frozenset(METRICS)
 

@@ -16,9 +16,10 @@ from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
 from runwatch.model.stacks import Stacks
 from runwatch.model.text import sanitize
+from runwatch.model.training import Launch, Training
+from runwatch.model.wall_time import wall_time
 from runwatch.outputs.reports.statistics import performance
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
-from runwatch.outputs.reports.wall_time import wall_time
 from runwatch.outputs.reports.wording import verdict
 
 SCHEMA = 1
@@ -34,6 +35,7 @@ def render(snapshot: Snapshot) -> str:
         "loading": snapshot.loading,
         "hosts": [_host(host, now) for host in snapshot.hosts],
         "runs": [_run(run, snapshot) for run in snapshot.runs],
+        "trainings": [_training(training) for training in snapshot.trainings],
         "findings": [finding_json(finding) for finding in snapshot.findings],
         "problems": snapshot.problems,
         "notes": snapshot.notes,
@@ -130,6 +132,7 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "checkpoint": _checkpoint(run.checkpoint),
         "resumed_from": _checkpoint(run.resumed_from),
         "steps_lost": run.steps_lost,
+        "continues": run.continues,
         "latest": _metrics(run.latest),
         "derived": sorted(run.derived),
         "summary": {
@@ -159,6 +162,29 @@ def _checkpoint(checkpoint: Checkpoint | None) -> Json | None:
     if checkpoint is None:
         return None
     return {**asdict(checkpoint), "saved_at": iso_time(checkpoint.saved_at)}
+
+
+def _training(training: Training) -> Json:
+    return {
+        "name": training.name,
+        "runs": training.runs,
+        "steps_lost": training.steps_lost,
+        "goodput": training.goodput,
+        "time": asdict(training.time) if training.time else None,
+        "launches": [_launch(launch) for launch in training.launches],
+        "findings": [finding_json(finding) for finding in training.findings],
+    }
+
+
+def _launch(launch: Launch) -> Json:
+    return {
+        "run": launch.run,
+        "resumed_at": launch.resumed_at,
+        "last_step": launch.last_step,
+        "steps_lost": launch.steps_lost,
+        "step_time_s": launch.step_time_s,
+        "changes": [asdict(change) for change in launch.changes],
+    }
 
 
 def _trend(run: Run) -> Json | None:

@@ -26,6 +26,7 @@ from runwatch.outputs.reports.hosts import host_table, other_holders
 from runwatch.outputs.reports.job_config import job_config_blocks
 from runwatch.outputs.reports.performance import performance_blocks
 from runwatch.outputs.reports.stacks import stack_blocks
+from runwatch.outputs.reports.training import training_blocks
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
 from runwatch.outputs.reports.wording import (
     brief_verdict,
@@ -49,6 +50,8 @@ def outline(snapshot: Snapshot, detailed: bool = False) -> Iterator[Block]:
     if snapshot.loading:
         yield VerdictBlock("info", "Incomplete: some hosts or logs had not been read to the end")
     yield from tables.run_table(snapshot)
+    for training in snapshot.trainings:
+        yield from training_blocks(training, detailed)
     for run in snapshot.runs:
         yield from _run(run, snapshot, detailed)
     if not snapshot.runs:

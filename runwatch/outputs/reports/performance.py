@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from runwatch.model.metrics import STEP_METRICS, metric_label, metric_value
 from runwatch.model.snapshot import Run
 from runwatch.model.units import counted, duration, number
+from runwatch.model.wall_time import WallTime, wall_time
 from runwatch.outputs.reports.blocks import Block, Heading, Lines, Table, omitted_note, shortened
 from runwatch.outputs.reports.statistics import Performance, Summary, performance
-from runwatch.outputs.reports.wall_time import WallTime, wall_time
 
 _MAX_METRICS = 40
 _OF_SPEED = frozenset(metric.name for metric in STEP_METRICS if metric.of_speed)

@@ -6,9 +6,9 @@ import pytest
 
 from runwatch.engine.filters import select_steps
 from runwatch.model.steps import StepRange
+from runwatch.model.wall_time import wall_time
 from runwatch.outputs.reports.formats import render
 from runwatch.outputs.reports.statistics import performance
-from runwatch.outputs.reports.wall_time import wall_time
 from tests.support import snapshots
 from tests.support.golden import assert_as_approved
 from tests.support.snapshots import NOW, run_of, table
