@@ -36,6 +36,7 @@ class Run:
     checkpoint: Checkpoint | None = field(default=None, repr=False)
     resumed_from: Checkpoint | None = field(default=None, repr=False)
     steps_lost: int | None = field(default=None, repr=False)
+    continues: str | None = field(default=None, repr=False)
 
 
 def load(
@@ -71,6 +72,7 @@ def load(
             r.evals,
             checkpoint=r.checkpoint,
             resumed_from=r.resumed_from,
+            continues=r.continues,
             steps_lost=r.steps_lost,
         )
         for r in snapshot.runs

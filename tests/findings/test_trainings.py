@@ -79,6 +79,7 @@ def test_a_rollback_loses_the_steps_of_every_launch_that_it_goes_back_on():
 NO_CHAINS = {
     "a rerun": [launch("b", 1, 900, at=9000)],
     "a fine-tune": [launch("b", 1, 900, at=9000, resumed_from=Checkpoint(500, CKPT))],
+    "an evaluation": [launch("b", 501, 500, loads=CKPT, state="finished")],
     "another folder": [launch("b", 501, 900, at=9000, loads="/data/other")],
     "another total": [launch("b", 501, 900, at=9000, total_steps=900)],
     "at the same time": [launch("b", 501, 900, at=6000, loads=CKPT)],

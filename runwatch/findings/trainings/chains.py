@@ -122,6 +122,8 @@ def _may_continue(parent: Extent, child: Extent) -> bool:
         return False
     if before.state == "finished" and step < (before.step or 0) - parent.spacing:
         return False  # a branch from the middle of a finished run
+    if _only_evaluates(before, after, step):
+        return False
     if _loaded_by_path(parent, child):
         return True
     if same_folder(parent.saves_to, child.loaded_from) is False:
@@ -140,6 +142,13 @@ def _may_continue(parent: Extent, child: Extent) -> bool:
     has_same_script = before.script is not None and after.script is not None
     states_saved_step = child.stated_step in parent.saved_steps
     return has_same_total or has_same_script or states_saved_step
+
+
+def _only_evaluates(parent: Run, child: Run, loaded_step: int) -> bool:
+    """With no step of its own, a launch is a training's only if it failed or has yet to begin."""
+    if (child.step or 0) > loaded_step:
+        return False
+    return child.state not in ("failed", "starting") or _differ(parent.script, child.script)
 
 
 def _with_best_evidence(candidates: list[Extent], child: Extent) -> list[Extent]:
