@@ -104,9 +104,17 @@ def _join_numbered(groups: Groups) -> None:
         for logs in _by_start(alike):
             leads = groups.leads_with_steps(logs)
             numbered = len(set(map(_place, logs))) > 1
-            by_rank = numbered and any(facts.path.names_a_rank for facts in logs)
+            by_rank = numbered and _are_ranks_or_nodes(logs)
             if by_rank or all(_are_peers(leads[0], lead, numbered) for lead in leads[1:]):
                 groups.join(logs)
+
+
+def _are_ranks_or_nodes(logs: list[LogFacts]) -> bool:
+    """Ranks count from 0, where `rank8` and `rank16` alone may be a setting of a sweep."""
+    paths = [facts.path for facts in logs]
+    if all(path.rank is not None for path in paths):
+        return any(path.rank in (0, 1) for path in paths)
+    return any(path.names_a_rank for path in paths)
 
 
 def _are_peers(first: LogFacts, second: LogFacts, numbered: bool) -> bool:
@@ -146,9 +154,7 @@ def _join_copies(groups: Groups) -> None:
     reach = neighbour_count(len(leads))
     for number, facts in enumerate(leads):
         for other in leads[max(number - reach, 0) : number]:
-            if groups.of(other) is groups.of(facts) or _are_same_node(other, facts):
-                continue
-            if are_copies(other, facts):
+            if are_copies(other, facts) and not _are_same_node(other, facts):
                 groups.join([other, facts])
 
 

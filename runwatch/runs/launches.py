@@ -15,6 +15,8 @@ from runwatch.runs.log import Log
 from runwatch.runs.log_facts import LogFacts
 from runwatch.runs.metric_files import join_metric_files
 
+_EXIT_REPORT_S = 60  # a launcher reports on its ranks after they have gone
+
 
 @dataclass(frozen=True, slots=True)
 class Launch:
@@ -96,9 +98,11 @@ def _possible_writers(logs: Sequence[Log], jobs: Iterable[Job]) -> dict[Log, lis
             on_host[job] = max(on_host.get(job, 0), member.gone_at or float("inf"))
     writers: dict[Log, list[Job]] = {}
     for log in logs:
-        for job, ended_at in ends[log.id.host].items():
-            if job.launched_at - 1 <= log.modified_at <= ended_at:
-                writers.setdefault(log, []).append(job)
+        at, on_host = log.modified_at, ends[log.id.host]
+        begun = [job for job in on_host if job.launched_at - 1 <= at]
+        running = [job for job in begun if at <= on_host[job]]
+        if found := running or [job for job in begun if at <= on_host[job] + _EXIT_REPORT_S]:
+            writers[log] = found
     return writers
 
 

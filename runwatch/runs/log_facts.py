@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from runwatch.model.steps import Series, StepTable
-from runwatch.runs.agreement import are_identical
+from runwatch.runs.agreement import are_identical, at_common_steps
 from runwatch.runs.log import Log
 from runwatch.runs.log_clock import is_dated
 from runwatch.runs.log_paths import LogPath
@@ -18,8 +18,8 @@ _SAME_MOMENT_S = 2
 _SAME_WRITE_S = 60
 _QUIET_S = 1800  # a node that prints only at start-up may be done this long before step 1
 _MIN_SHARE_OF_STEPS = 0.9  # one copy of the output may lag behind another
-_MAX_COMPARISONS = 10_000
-_MIN_NEIGHBOURS = 2
+_MAX_COMPARISONS = 4000
+_MIN_NEIGHBOURS = 4
 
 T = TypeVar("T")
 
@@ -45,12 +45,22 @@ class LogFacts:
         return self.loss if len(self.loss) else self.steps.series("reward")
 
     @cached_property
+    def times(self) -> Series:
+        stamped = np.isfinite(self.steps.times)
+        return Series(self.steps.steps[stamped], self.steps.times[stamped])
+
+    @cached_property
     def dates(self) -> tuple[float, float] | None:
         """Its first and its last time stamp."""
         stamps = list(filter(is_dated, [*self.steps.times[:1], *self.steps.times[-1:]]))
         if len(stamps) < 2 and not self.log.is_metric_file:
             stamps += self.log.stream.dates() or ()
         return (float(min(stamps)), float(max(stamps))) if stamps else None
+
+    @cached_property
+    def output(self) -> "LogFacts | None":
+        """Of a tracker's copy of what the job printed."""
+        return LogFacts(self.log.output) if self.log.output else None
 
     @cached_property
     def ranks(self) -> set[int]:
@@ -60,7 +70,7 @@ class LogFacts:
     def has_errors(self) -> bool:
         return bool(self.log.open_errors)
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return "".join(format.name for format in self.log.formats)
 
@@ -73,13 +83,14 @@ def beyond_time_zone(difference_s: float) -> float:
 
 def are_in_step(first: LogFacts, second: LogFacts) -> bool | None:
     """Whether both put the same steps at the same moments. None if they do not both say."""
-    _, ours, theirs = np.intersect1d(first.steps.steps, second.steps.steps, True, True)
-    lags = first.steps.times[ours] - second.steps.times[theirs]
-    lags = lags[np.isfinite(lags)]
-    if not len(lags):
+    if not (len(first.times) and len(second.times)):
         return None
-    lag = float(np.median(lags))
-    drift = float(np.median(np.abs(lags - lag)))
+    ours, theirs = at_common_steps(first.times, second.times)
+    if not len(ours):
+        return None
+    lags = np.sort(ours - theirs)
+    lag = float(lags[len(lags) // 2])
+    drift = float(lags[len(lags) * 3 // 4] - lags[len(lags) // 4]) / 2
     return max(beyond_time_zone(lag), drift) <= _SAME_MOMENT_S
 
 
@@ -88,7 +99,9 @@ def are_copies(first: LogFacts, second: LogFacts) -> bool:
     if not (len(first.curve) and len(second.curve)):
         return False
     shorter, longer = sorted((first.curve.x[-1], second.curve.x[-1]))
-    if shorter + 1 < _MIN_SHARE_OF_STEPS * longer or not are_identical(first.curve, second.curve):
+    both_grow = first.log.grew_at and second.log.grew_at
+    ends_sooner = shorter + 1 < _MIN_SHARE_OF_STEPS * longer and not both_grow
+    if ends_sooner or not are_identical(first.curve, second.curve):
         return False
     ours, theirs = first.path.date, second.path.date
     if (

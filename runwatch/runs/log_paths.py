@@ -23,12 +23,13 @@ _ROTATION = re.compile(
 _STREAM = re.compile(r"(?i)(?<![a-z])(?:std)?(?:out(?:put)?|err(?:ors?)?)(?![a-z])(?=[^/]*$)")
 _EXTENSION = re.compile(r"(?:[._-](?:log|txt|\*))+$")
 _RANK_OR_NODE = re.compile(
-    r"(?i)[._-]?(?:"
+    r"(?i)[._-]?(?<!lora)(?<!lora[._-])(?<!num[._-])(?:"
     r"(?:(?:local|global|node)[_-]?)?(?:node|rank|worker|host|pod|machine)(?:log|[_-]?id)?"
     r"(?:[._=-]?\d+|[._-][a-z]{1,3}\d+)(?:-\d+)?"
     r"|(?<![a-z])(?:master(?:[_-]?\d+)?|worker)(?![a-z])"
     r"|attempt_\d+/\d+)"
 )
+_RANK = re.compile(r"(?i)[._-]?rank[._=-]?(\d{1,6})")
 # These may number a launch's nodes, or else the members of a sweep.
 _MAYBE_NODE = re.compile(
     r"(?i)(?<![a-z\d])[gn]pu[a-z._-]{0,3}\d+(?:-\d+)?|(?<=/)\d{1,3}$|(?<![\d.])(?:\d+\.){3}\d+"
@@ -43,6 +44,7 @@ class LogPath:
     stem: str  # that, less its date and any number of a rank or a node
     numbers: tuple[str, ...]  # those numbers
     names_a_rank: bool  # or a node, beyond doubt
+    rank: int | None  # if it says just that
     is_console: bool  # its name says only that it holds a job's output
     tracker_folder: str | None
     launch_folder: str | None  # one that is made anew for each launch
@@ -56,7 +58,8 @@ class LogPath:
         undated = _DATE.sub("@", stream)
         ranks = _RANK_OR_NODE.findall(undated)
         unranked = _RANK_OR_NODE.sub("", undated)
-        stem = _MAYBE_NODE.sub("", unranked)
+        stem = _MAYBE_NODE.sub("", _EXTENSION.sub("", unranked))
+        rank = _RANK.fullmatch(ranks[0]) if len(ranks) == 1 else None
         jobs = _JOB.findall(_DATE.sub("@", rooted))
         dates = list(_DATE.finditer(rooted))
         return cls(
@@ -65,6 +68,7 @@ class LogPath:
             stem=stem,
             numbers=(*ranks, *_MAYBE_NODE.findall(unranked)),
             names_a_rank=bool(ranks),
+            rank=int(rank[1]) if rank else None,
             is_console=_CONSOLE.fullmatch(os.path.basename(unranked)) is not None,
             tracker_folder=tracker_folder(path),
             launch_folder=_launch_folder(rooted, dates),

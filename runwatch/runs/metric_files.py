@@ -97,11 +97,20 @@ def join_metric_files(
     neighbours = Neighbours(launches, leads.__getitem__, searches=len(sets))
     fits = []
     for found in sets:
-        for launch in neighbours.of(found.logs[0]):
-            if launch.job and launch.job not in writers.get(found.logs[0].log, ()):
-                continue
+        file = found.logs[0]
+        near = [
+            launch
+            for launch in neighbours.of(file)
+            if not launch.job or launch.job in writers.get(file.log, ())
+        ]
+        depths = {launch: _shared_folders(leads[launch], file) for launch in near}
+        settled_at = 0  # once its losses are found, no launch in a farther folder is tried
+        for launch in sorted(near, key=depths.__getitem__, reverse=True):
+            if depths[launch] < settled_at:
+                break
             if fit := _fit(leads[launch], found.logs, alone=alone):
                 fits.append((fit, launch, found))
+                settled_at = depths[launch] if fit.identical else settled_at
     left = dict.fromkeys(sets)
     for fit, launch, found in sorted(fits, key=lambda each: each[0], reverse=True):
         taken = {facts.kind for facts in launch.logs if facts.log.is_metric_file}
@@ -175,8 +184,8 @@ def _fit(lead: LogFacts, files: _FileSet, alone: bool) -> _Fit | None:
     same_folder = ours.launch_folder is not None and ours.launch_folder == theirs.launch_folder
     lag = min(_write_lag_s(lead, file) for file in files)
     folder = _run_folders(lead.log.id.path)
-    shared = len(folder & _run_folders(files[0].log.id.path))
-    copies = [LogFacts(file.log.output) for file in files if file.log.output]
+    shared = _shared_folders(lead, files[0])
+    copies = [file.output for file in files if file.output]
     # A bar counts the steps done, where Lightning's files number them from 0.
     curves = [
         Series(file.loss.x + shift, file.loss.y)
@@ -196,6 +205,10 @@ def _fit(lead: LogFacts, files: _FileSet, alone: bool) -> _Fit | None:
         if lead.has_errors and not lead.has_steps and not (same_folder or ours.is_console or alone):
             return None  # a launch that died before its first step
     return _Fit(same_folder, concurrent and identical, identical, agreed > 0, shared, agreed, -lag)
+
+
+def _shared_folders(first: LogFacts, second: LogFacts) -> int:
+    return len(_run_folders(first.log.id.path) & _run_folders(second.log.id.path))
 
 
 @lru_cache(8192)

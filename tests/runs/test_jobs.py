@@ -94,6 +94,15 @@ def test_a_named_log_joins_the_only_job_on_its_host():
     assert scene.write(megatron_log([3.0]), "/data/named.log", "node01").run().step == 1
 
 
+def test_a_named_log_stays_with_its_job_when_the_launcher_writes_last():
+    scene = Scene()
+    scene.ranks("node01", process(0, world_size=1))
+    scene.write(megatron_log([3.0]), "/data/named.log", "node01")
+    scene.ranks("node01")
+    scene.now += 5
+    assert scene.write("the job has failed\n", "/data/named.log", "node01").run().step == 1
+
+
 def test_a_job_with_steps_of_its_own_takes_only_a_named_log_that_matches_them():
     scene = Scene()
     scene.ranks("node01", process(0, world_size=1, log=FIRST))
