@@ -59,7 +59,7 @@ def measure(metrics: Metrics, steps: int) -> tuple[float, float, set[str]]:
     for rows in range(steps, count):
         run.timeline.current = run.timeline.whole = table.rows(slice(rows))
         began = time.process_time()
-        findings = analyzer.analyze(0).findings
+        findings = analyzer.analyze(0, "").findings
         seconds.append(time.process_time() - began)
     return seconds[0], median(seconds[1:]), {finding.kind for finding in findings}
 

@@ -71,7 +71,7 @@ def _gpu_fields(hardware: SimulatedHardware, index: int, gpu: DeviceFigures) -> 
         "name": hardware.name,
         "driver_version": "550.90.07",
         "pci.bus_id": f"00000000:{_bus(index)}",
-        "memory.used": f"{hardware.idle_mib + gpu.process_mib} MiB",
+        "memory.used": f"{hardware.idle_mib + gpu.process_mib if gpu.process_mib else 1} MiB",
         "memory.total": f"{hardware.total_mib} MiB",
         "utilization.gpu": f"{gpu.util_percent} %",
         "temperature.gpu": str(gpu.temp_c),

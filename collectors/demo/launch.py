@@ -6,6 +6,7 @@ from dataclasses import replace
 from runwatch.collectors.demo import processes
 from runwatch.collectors.demo.job import SimulatedJob
 from runwatch.collectors.demo.scenario import DeviceFigures
+from runwatch.collectors.probe.masking import python_script
 from runwatch.model.readings import LogChunk, LogId, RankProcess
 
 _STEPS_PER_CHUNK = 3000  # about a megabyte
@@ -94,6 +95,9 @@ class Launch:
             world_size=job.world_size,
             rendezvous=f"{job.hostname(0)}:{6000 + scenario.first_device}",
             command=scenario.trainer.command,
+            user=scenario.user,
+            working_folder=scenario.folder,
+            script=python_script(scenario.trainer.command.split()),
             visible_devices={scenario.hardware.visibility_variable: devices},
             own_logs=() if shared else logs,
             shared_logs=logs if shared else (),

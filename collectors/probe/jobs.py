@@ -14,6 +14,7 @@ from .device_holders import describe_holders, holders_among
 from .frames import Message
 from .masking import masked_command
 from .metric_owners import MetricFinder
+from .naming import names_of
 from .notes import no_log_notes, other_users_job_notes, unread_metrics_notes
 from .outputs import FileKey, OpenFile, OutputTracer, opened_logs
 from .procfs import container_pid
@@ -163,4 +164,5 @@ def _describe(rank: FoundRank, variables: Sequence[str]) -> Message:
         container_pid=container_pid(process.pid),
         seen_from_container=probe_is_in_container(),
         visible_devices={name: environ[name] for name in variables if name in environ},
+        **names_of(process, rank.launcher),
     )

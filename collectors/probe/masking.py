@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import List
+from typing import List, Optional, Sequence
 
 MASK = "***"
 _MAX_LENGTH = 8000
@@ -20,6 +20,7 @@ _SECRET_NAME = re.compile(
 )
 _SCRIPT = re.compile(r"[\w./+-]{1,512}")
 _PYTHON_FLAGS = re.compile(r"-[bBdEiIOqsSuvm]+")
+_PYTHON_FLAGS_WITH_VALUE = ("-W", "-X")
 
 
 def masked_command(argv: List[str], is_python: bool) -> str:
@@ -28,15 +29,33 @@ def masked_command(argv: List[str], is_python: bool) -> str:
         return ""
     # A process that renames itself has its whole title in the first word.
     words = [os.path.basename(argv[0].split(" ")[0])]
-    rest = argv[1:]
-    if is_python:
-        while rest and (_PYTHON_FLAGS.fullmatch(rest[0]) or rest[0] in ("-W", "-X")):
-            takes_value = rest[0] in ("-W", "-X")
-            words += [rest[0], MASK] if takes_value else rest[:1]
-            rest = rest[2 if takes_value else 1 :]
-        if rest and not rest[0].startswith("-") and _SCRIPT.fullmatch(rest[0]):
-            words.append(rest.pop(0))
-    return " ".join(words + _options(rest))[:_MAX_LENGTH]
+    start = _after_python_flags(argv) if is_python else 1
+    for before, flag in zip(argv, argv[1:start]):
+        words.append(MASK if before in _PYTHON_FLAGS_WITH_VALUE else flag)
+    if is_python and python_script(argv):
+        words.append(argv[start])
+        start += 1
+    return " ".join(words + _options(argv[start:]))[:_MAX_LENGTH]
+
+
+def python_script(argv: Sequence[str]) -> Optional[str]:
+    """The file or module that this Python runs."""
+    for word in argv[_after_python_flags(argv) :][:1]:
+        if not word.startswith("-") and _SCRIPT.fullmatch(word):
+            return word
+    return None
+
+
+def _after_python_flags(argv: Sequence[str]) -> int:
+    at = 1
+    while at < len(argv):
+        if argv[at] in _PYTHON_FLAGS_WITH_VALUE:
+            at += 2
+        elif _PYTHON_FLAGS.fullmatch(argv[at]):
+            at += 1
+        else:
+            break
+    return at
 
 
 def _options(arguments: List[str]) -> List[str]:
@@ -56,5 +75,8 @@ def _options(arguments: List[str]) -> List[str]:
 
 
 def _value(option: str, value: str) -> str:
-    is_plain = _NUMBER.fullmatch(value) or value.lower() in _HARMLESS_WORDS
-    return value if option and is_plain and not _SECRET_NAME.search(option) else MASK
+    return value if option and is_plain_value(value) and not _SECRET_NAME.search(option) else MASK
+
+
+def is_plain_value(value: str) -> bool:
+    return bool(_NUMBER.fullmatch(value)) or value.lower() in _HARMLESS_WORDS

@@ -21,6 +21,8 @@ _KEPT_VARIABLES = frozenset(
         "TMUX",
         "TMUX_PANE",
         "MLFLOW_TRACKING_URI",
+        "SLURM_JOB_NAME",
+        "WANDB_NAME",
     ]
 )
 _SHELLS = frozenset(["sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"])

@@ -1,5 +1,6 @@
 """Decide which processes are ranks, and who launched them."""
 
+from collections import Counter
 from typing import Dict, List, Optional, Set, Tuple
 
 from . import ray
@@ -16,7 +17,7 @@ from .roles import (
     runs_script_of,
     script_of,
 )
-from .workers import with_workers
+from .workers import numbered_if_alone, with_workers
 
 
 class RankFinder:
@@ -39,7 +40,12 @@ class RankFinder:
         ranks = ray.with_rendezvous(ranks)
         ranks = _with_eldest_as_launcher(ranks)
         self._known = {identity(rank.process): self._as_before(rank) for rank in ranks}
-        return list(self._known.values())
+        # Not remembered: Lightning's first rank is alone until it starts the others.
+        sizes = Counter(rank.launcher.pid for rank in self._known.values())
+        return [
+            numbered_if_alone(rank) if sizes[rank.launcher.pid] == 1 else rank
+            for rank in self._known.values()
+        ]
 
     def _as_before(self, rank: FoundRank) -> FoundRank:
         before = self._known.get(identity(rank.process), rank)

@@ -40,6 +40,15 @@ def with_workers(
     return list(ranks.values())
 
 
+def numbered_if_alone(rank: FoundRank) -> FoundRank:
+    """A process that is its own launcher is rank 0, unless something hints at peers."""
+    process = rank.process
+    if rank.place != UNKNOWN_POSITION or rank.launcher.pid != process.pid or ray_title(process):
+        return rank
+    has_peers = _names_nodes(process) or int_variable(process.image.environ, "RANK")
+    return rank if has_peers else rank._replace(place=rank.place._replace(rank=0))
+
+
 def _may_train(process: Process) -> bool:
     return process.image.is_python and not never_trains(process) and is_ours(process)
 

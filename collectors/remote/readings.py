@@ -312,6 +312,12 @@ class JobReportReader:
             container_pid=rank["container_pid"],
             seen_from_container=rank["seen_from_container"],
             visible_devices=rank["visible_devices"],
+            user=rank["user"],
+            run_name=rank["run_name"],
+            job_name=rank["job_name"],
+            output_folder=rank["output_folder"],
+            working_folder=rank["working_folder"],
+            script=rank["script"],
             own_logs=tuple(log.id for log in own if log not in shared),
             shared_logs=tuple(log.id for log in shared),
         )

@@ -60,7 +60,7 @@ _GROUPS = {
         _option("--hostfile FILE", "Take hosts from a host file.", "hostfiles", multiple=True),
         _option("--slurm JOB", "Watch this Slurm job's nodes and output."),
         _option("--log GLOB", "Also follow these logs on every host.", "logs", multiple=True),
-        _option("--run ID", "Only this run."),
+        _option("--run NAME", "Only the run with this name or id."),
         _option(
             "--compare TARGET",
             "Set this baseline run beside each run.",

@@ -5,6 +5,7 @@ from typing import Any
 
 from runwatch.config.user_dirs import config_folder
 from runwatch.findings.detector import all_detectors
+from runwatch.findings.detectors.idle_holder import IDLE_HOLDER
 from runwatch.logs.toml_table import TomlTable
 from runwatch.model.findings import CAUSE_KINDS
 from runwatch.model.options import INTERVAL_RANGE_S, THEMES
@@ -28,7 +29,7 @@ def load_config() -> Config:
     file.allow("defaults", "alerts", "findings", "groups")
     findings = file.section("findings")
     detected = {kind for detector in all_detectors() for kind in detector.kinds()}
-    findings.allow(*sorted({*CAUSE_KINDS, *TRAINING_KINDS, *detected}))
+    findings.allow(*sorted({*CAUSE_KINDS, *TRAINING_KINDS, IDLE_HOLDER, *detected}))
     kinds = {kind: findings.section(kind) for kind in findings.content}
     return Config(
         defaults=_defaults(file.section("defaults")),

@@ -46,14 +46,19 @@ class RunFilter:
         )
 
     def _matching(self, runs: Sequence[Run]) -> list[Run]:
-        named = [(run, (run.id, self._alias(run.id))) for run in runs]
-        exact = [run for run, names in named if self._wanted in names]
-        return exact[:1] or [run for run, names in named if any(self._wanted in n for n in names)]
+        """By its id, else by its name, else by a part of either."""
+        ids = [(run, text) for run in runs for text in (run.id, self._alias(run.id))]
+        names = [(run, text) for run in runs for text in (run.name, self._alias(run.name))]
+        exact = [run for run, text in ids + names if self._wanted == text]
+        partly = {run.id: run for run, text in ids + names if self._wanted in text}
+        return exact[:1] or list(partly.values())
 
     def _why_none(self, matches: Sequence[Run], runs: Sequence[Run]) -> str:
-        ids = [run.id for run in matches or runs]
-        more = f" and {len(ids) - _MAX_LISTED:,} more" if len(ids) > _MAX_LISTED else ""
-        remedy = f"choose from {', '.join(ids[:_MAX_LISTED])}{more}" if ids else "none was found"
+        names = [run.title_with_id for run in matches or runs]
+        more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+        remedy = (
+            f"choose from {', '.join(names[:_MAX_LISTED])}{more}" if names else "none was found"
+        )
         fault = "several runs match" if matches else "no run matches"
         return sanitize(f"--run {self._wanted}: {fault}; {remedy}")
 

@@ -8,6 +8,7 @@ import numpy as np
 from runwatch.engine.pager.line_scanner import LogAnnotations
 from runwatch.findings.analyzer import RunAnalyzer
 from runwatch.findings.detectors.hardware import unused_device_findings
+from runwatch.findings.detectors.idle_holder import idle_holder_findings
 from runwatch.findings.detectors.unreachable import unreachable_finding, unreachable_hosts
 from runwatch.findings.outliers import with_outliers
 from runwatch.findings.policy import Policy
@@ -23,6 +24,7 @@ from runwatch.model.text import sanitize
 from runwatch.runs.cluster import Cluster
 from runwatch.runs.device_use import devices_of_live_ranks
 from runwatch.runs.doubts import doubt_about
+from runwatch.runs.names import RunNamer
 from runwatch.runs.rank_map import RankMap
 from runwatch.runs.run import RunData
 
@@ -59,6 +61,7 @@ class Monitor:
         self._cluster = Cluster(catalog, self._policy.interval_s)
         self._analyzers: dict[RunData, RunAnalyzer] = {}
         self._with_trainings = TrainingTracker(self._policy.switched_off)
+        self._namer = RunNamer()
         self._sources_loading = sources
         self._simulated = simulated
 
@@ -99,19 +102,21 @@ class Monitor:
         self._analyzers = {
             run: self._analyzers.get(run) or RunAnalyzer(run, self._policy) for run in runs
         }
+        names = self._namer.names(runs, all_in_view=self.caught_up)
         hosts = self._cluster.watched_hosts
         stale_s = stale_after_s(self.interval_s)
         in_use = devices_of_live_ranks(rank for run in runs for rank in run.ranks)
         about_hosts = (
             *map(unreachable_finding, unreachable_hosts(hosts)),
             *unused_device_findings(hosts, runs, now),
+            *idle_holder_findings((h for h in hosts if h.has_current_devices(now, stale_s)), runs),
         )
         loading = not self.caught_up or self._cluster.backfilling
         problems = self._problems(runs)
         snapshot = Snapshot(
             taken_at=now,
             hosts=tuple(host.snapshot(now, stale_s, in_use[host.name]) for host in hosts),
-            runs=tuple(analyzer.analyze(now) for analyzer in self._analyzers.values()),
+            runs=tuple(each.analyze(now, names[run]) for run, each in self._analyzers.items()),
             findings=tuple(f for f in about_hosts if f.kind not in self._policy.switched_off),
             problems=(*map(sanitize, self._setup_problems), *problems),
             problem_subjects=problems,

@@ -17,6 +17,7 @@ from runwatch.findings.trend import trend_of
 from runwatch.model.findings import SEVERITIES, Cause, Finding
 from runwatch.model.job_config import SETTINGS, VERSIONS
 from runwatch.model.snapshot import UNDERWAY, Rank, Run, RunState, Trend
+from runwatch.runs.names import script_of, user_of
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunData
 
@@ -37,7 +38,7 @@ class RunAnalyzer:
         self._trend_inputs: object = None
         self._last_trend: Trend | None = None
 
-    def analyze(self, now: float) -> Run:
+    def analyze(self, now: float, name: str) -> Run:
         run, timeline = self._run, self._run.timeline
         detected, stall = self._detect(now)
         errors = self._errors.summarize(run)
@@ -53,7 +54,9 @@ class RunAnalyzer:
         job_config, written_at = run.job_config, run.written_at
         return Run(
             id=run.id,
-            name=run.id,
+            name=name,
+            user=user_of(run),
+            script=script_of(run),
             state=state,
             world_size=run.world_size,
             formats=tuple(format.name for format in run.formats),

@@ -152,6 +152,15 @@ class Run:
     continues: str | None = None  # the id of the run that saved `resumed_from`
 
     @property
+    def title(self) -> str:
+        """What to show: its name, or for want of one its id."""
+        return self.name or self.id
+
+    @property
+    def title_with_id(self) -> str:
+        return self.id if self.title == self.id else f"{self.name} ({self.id})"
+
+    @property
     def step_is_record_number(self) -> bool:
         """Not so where a bar beside the numbered records has come further."""
         return self.steps_are_record_numbers and self.table.steps[-1:].tolist() == [self.step]

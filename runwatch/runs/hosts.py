@@ -19,7 +19,7 @@ from runwatch.model.snapshot import Host
 from runwatch.model.system import KernelLine, System
 from runwatch.model.text import sanitize
 from runwatch.runs.device_issues import HostIssues
-from runwatch.runs.device_use import is_free
+from runwatch.runs.device_use import IdleTimer, is_free
 
 
 @dataclass(slots=True)
@@ -44,6 +44,7 @@ class HostRecord:
     first_read_at: float | None = None
     system_read_at: float | None = None
     issues: HostIssues = field(default_factory=HostIssues)
+    idle: IdleTimer = field(default_factory=IdleTimer)
 
     def update(self, reading: HostReading) -> None:
         if not isinstance(reading, HostStatus):
@@ -75,6 +76,7 @@ class HostRecord:
             self.devices, self.devices_read_at = reading.devices, reading.at
         if reading.devices:
             self.issues.update_devices(reading.devices, reading.at)
+            self.idle.update(reading.devices, reading.at)
 
     def has_current_devices(self, now: float, stale_after_s: float) -> bool:
         read_at = self.devices_read_at

@@ -64,5 +64,5 @@ def test_the_report_has_the_comparison(ported):
 
 def test_a_missing_baseline_is_named_and_the_run_is_still_shown(ported):
     done = runwatch("npu.log", "--compare", "lost.log", cwd=ported)
-    assert (done.returncode, "Run npu.log" in done.stdout) == (0, True)
+    assert (done.returncode, "Run npu (npu.log)" in done.stdout) == (0, True)
     assert done.stderr.startswith("runwatch: --compare lost.log: no such file")

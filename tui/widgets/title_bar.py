@@ -62,7 +62,7 @@ class TitleBar(Widget):
         below = takewhile(lambda view: view is not self.screen, self.app.screen_stack)
         for view in (view for view in below if isinstance(view, View)):
             pages = (bar.page for bar in view.query_children(TitleBar))
-            yield Content(next(pages, None) or (run.id if run else "overview")), view
+            yield Content(next(pages, None) or (run.title if run else "overview")), view
 
     def render(self) -> Content:
         left, right = self._left(), self._right()
@@ -132,7 +132,7 @@ def _about(run: Run) -> Content:
     hosts = {rank.host for rank in run.ranks if rank.host}
     size = counted(len(run.ranks), "rank") + (f" on {counted(len(hosts), 'host')}" if hosts else "")
     return join_with_dots(
-        Content.styled(run.id, "bold"),
+        Content.styled(run.title, "bold"),
         muted(size) if run.ranks else None,
         muted(", ".join(run.formats)),
     )

@@ -96,14 +96,14 @@ def _title(events: Sequence[Event]) -> str:
     if ends:
         run = ends[-1]
         state = "is running again" if run.state == "running" else state_words(run)
-        title = f"{shortened(run.id, 100)} {state}"
+        title = f"{shortened(run.title, 100)} {state}"
         if isinstance(lead, FindingEvent) and run.state == "failed":
             # `killed` alone would not tell a Ctrl-C from a reboot.
             how = lead.finding.brief if lead.finding.kind == "killed" else None
             title += f": {shortened(how, 100) if how else finding_title(lead.finding)}"
         return title
     if isinstance(lead, FindingEvent):
-        where = shortened(lead.run.id if lead.run else lead.finding.host or "cluster", 100)
+        where = shortened(lead.run.title if lead.run else lead.finding.host or "cluster", 100)
         over = ", now over" if lead.resolved or not lead.finding.active else ""
         return f"{where}: {finding_title(lead.finding)}{over}"
     names = [e.host.name for e in events if isinstance(e, HostEvent) and _tone(e) == _tone(lead)]

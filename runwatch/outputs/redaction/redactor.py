@@ -124,7 +124,8 @@ class Redactor:
             with self._lock:
                 self._names.target(reading.host, reading.hostname)
         elif isinstance(reading, ProcessReading):
-            for user in dict.fromkeys(holder.user for holder in reading.holders):
+            users = [holder.user for holder in reading.holders]
+            for user in dict.fromkeys(users + [rank.user for rank in reading.ranks]):
                 self.add_targets(user=user)
             for address in dict.fromkeys(rank.rendezvous or "" for rank in reading.ranks):
                 host, _, port = address.rpartition(":")

@@ -105,7 +105,7 @@ def index_ranges(indices: Sequence[int]) -> str:
 def _why_not_free(device: Device, runs: Sequence[Run]) -> str:
     if device.free is None:
         return "unknown"
-    holders = [_owned(run.user, run.name or run.id) for run in runs]
+    holders = [_owned(run.user, run.title) for run in runs]
     users = {run.user for run in runs}
     for process in device.processes or ():
         if process.program and not (runs and (process.user in users or None in users)):

@@ -22,9 +22,11 @@ from runwatch.outputs.reports.blocks import (
 from runwatch.outputs.reports.comparison import comparison_facts
 from runwatch.outputs.reports.curves import curves
 from runwatch.outputs.reports.evaluation import evaluation_sentence
+from runwatch.outputs.reports.free_devices import free_device_blocks
 from runwatch.outputs.reports.hosts import host_table, other_holders
 from runwatch.outputs.reports.job_config import job_config_blocks
 from runwatch.outputs.reports.performance import performance_blocks
+from runwatch.outputs.reports.run_list import RunRow, run_list_blocks, run_rows, run_total
 from runwatch.outputs.reports.stacks import stack_blocks
 from runwatch.outputs.reports.training import training_blocks
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
@@ -36,6 +38,7 @@ from runwatch.outputs.reports.wording import (
     progress,
 )
 
+_MAX_DETAILED_RUNS = 10
 _MAX_FINDINGS = 10
 _MAX_EVIDENCE = 6
 _MAX_SYMPTOMS = 6
@@ -49,18 +52,33 @@ def outline(snapshot: Snapshot, detailed: bool = False) -> Iterator[Block]:
     yield Heading(1, _title(snapshot))
     if snapshot.loading:
         yield VerdictBlock("info", "Incomplete: some hosts or logs had not been read to the end")
-    yield from tables.run_table(snapshot)
-    for training in snapshot.trainings:
+    is_one_run = len(snapshot.runs) == 1
+    rows = run_rows(snapshot)
+    if not is_one_run:
+        yield from _overview(rows, snapshot)
+    for training in snapshot.trainings[:_MAX_DETAILED_RUNS]:
         yield from training_blocks(training, detailed)
-    for run in snapshot.runs:
+    shown = [row.run for row in rows[:_MAX_DETAILED_RUNS]]
+    for run in shown:
         yield from _run(run, snapshot, detailed)
-    if not snapshot.runs:
-        yield VerdictBlock("info", "No run found yet" if snapshot.loading else "No run found")
     if snapshot.notes:
         yield Lines(limit_lines(_MAX_LINES, snapshot.notes))
-    yield from _hosts_and_files(snapshot)
+    yield from _hosts_and_files(snapshot, shown)
+    if is_one_run and any(device.free for host in snapshot.hosts for device in host.devices):
+        yield from free_device_blocks(snapshot)
     yield from tables.other_device_table(snapshot)
     yield from other_holders(snapshot)
+
+
+def _overview(rows: Sequence[RunRow], snapshot: Snapshot) -> Iterator[Block]:
+    if rows:
+        yield Heading(3, run_total(rows))
+        yield from run_list_blocks(rows)
+    else:
+        yield VerdictBlock("info", "No run found yet" if snapshot.loading else "No run found")
+    if len(rows) > _MAX_DETAILED_RUNS:
+        yield Lines([f"The first {_MAX_DETAILED_RUNS} follow in full; --run NAME gives any other"])
+    yield from free_device_blocks(snapshot)
 
 
 def _title(snapshot: Snapshot) -> str:
@@ -70,7 +88,7 @@ def _title(snapshot: Snapshot) -> str:
 
 
 def _run(run: Run, snapshot: Snapshot, detailed: bool) -> Iterator[Block]:
-    yield Heading(2, f"Run {run.id}")
+    yield Heading(2, f"Run {run.title_with_id}")
     severity, words = brief_verdict(run, snapshot)
     details = [*_progress_lines(run, snapshot.taken_at), *limit_lines(_MAX_LINES, run.notes)]
     if detailed and run.cause:
@@ -162,8 +180,8 @@ def _evidence(evidence: Sequence[Evidence]) -> Iterator[str]:
         yield omitted_note(skipped)
 
 
-def _hosts_and_files(snapshot: Snapshot) -> Iterator[Block]:
-    told = [finding for run in snapshot.runs for finding in run.findings]
+def _hosts_and_files(snapshot: Snapshot, shown: Sequence[Run]) -> Iterator[Block]:
+    told = [finding for run in shown for finding in run.findings]
     findings = [finding for finding in snapshot.findings if finding not in told]
     lines = [
         *limit_lines(_MAX_LINES, _host_lines(snapshot)),

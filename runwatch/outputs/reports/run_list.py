@@ -10,9 +10,9 @@ from runwatch.model.snapshot import UNDERWAY, Run, Snapshot
 from runwatch.model.units import UNKNOWN, counted, duration, number
 from runwatch.outputs.reports.blocks import Block, Lines, Table, omitted_note
 from runwatch.outputs.reports.free_devices import index_ranges
-from runwatch.outputs.reports.wording import MARKS, finding_title, kind_title, verdict
+from runwatch.outputs.reports.wording import MARKS, Status, finding_title, kind_title, verdict
 
-_MAX_ROWS = 64
+_MAX_ROWS = 200
 _MAX_NAME_CHARS = 48
 _NUMERIC = frozenset({"Step", "Loss", "Best eval", "Step time", "Left"})
 
@@ -47,10 +47,11 @@ class RunRow:
 
 
 def run_row(run: Run, snapshot: Snapshot) -> RunRow:
+    status = verdict(run, snapshot)
     return RunRow(
         run=run,
-        severity=verdict(run, snapshot)[0],
-        name=run.name or run.id,
+        severity=status[0],
+        name=run.title,
         owner=run.user or UNKNOWN,
         state=_state(run),
         progress=_progress(run),
@@ -59,7 +60,7 @@ def run_row(run: Run, snapshot: Snapshot) -> RunRow:
         step_time=duration(run.latest.get("step_time_s")),
         time_left=duration(run.eta_s or None),
         devices=_devices(run),
-        finding=_worst_finding(run),
+        finding=_worst_finding(run, status),
     )
 
 
@@ -136,11 +137,16 @@ def _devices(run: Run) -> str:
     return UNKNOWN
 
 
-def _worst_finding(run: Run) -> str:
+def _worst_finding(run: Run, status: Status) -> str:
     if run.cause:
         return kind_title(run.cause.kind)
     alarms = [finding for finding in run.findings if finding.at_least("warning")]
     worst = max(alarms, key=lambda f: (f.active, SEVERITIES.index(f.severity)), default=None)
-    if worst:
-        return finding_title(worst) if worst.active else f"earlier: {finding_title(worst)}"
-    return "worsening" if run.trend and run.trend.verdict == "worsening" else ""
+    if worst and worst.active:
+        return finding_title(worst)
+    severity, words = status
+    if severity == "warning" and not run.ended_unexplained:  # such as a stopped rank
+        return words.removeprefix("Warning: ").partition(";")[0]
+    if run.trend and run.trend.verdict == "worsening":
+        return f"{run.trend.metric} worsening"
+    return f"earlier: {finding_title(worst)}" if worst else ""

@@ -20,6 +20,7 @@ Part = list[Block]  # a run, or the hosts: a second-level heading and what follo
 _NOTICE_SIZE = 400
 _MAX_TEXT_CHARS = 2000
 _THINNED_ROWS = 8
+_MAX_HEAD_SHARE = 2 / 3  # for the list of runs
 
 
 def shrink_to_fit(blocks: Iterable[Block], size: Callable[[Block], int], limit: int) -> list[Block]:
@@ -27,9 +28,10 @@ def shrink_to_fit(blocks: Iterable[Block], size: Callable[[Block], int], limit: 
     sizes = [sum(map(size, part)) for part in parts]
     if sum(map(size, head)) + sum(sizes) <= limit:
         return [*head, *(block for part in parts for block in part)]
-    head = _thinned(head)
+    if sum(map(size, head)) > limit * _MAX_HEAD_SHARE:
+        head = _thinned(head)
     room = limit - _NOTICE_SIZE - sum(map(size, head))
-    # Among equals the last goes first: live runs lead, then the newest.
+    # Among equals the last goes first: the list of runs has the same order.
     by_importance = sorted(range(len(parts)), key=lambda index: (_importance(parts[index]), -index))
     *others, most_important = by_importance or [0]
     cuts = [

@@ -1,4 +1,4 @@
-"""A report's tables: runs, metrics, ranks and the devices that no rank uses."""
+"""A report's tables: metrics, ranks and the devices that no rank uses."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,15 +26,12 @@ from runwatch.outputs.reports.blocks import (
     shortened,
 )
 from runwatch.outputs.reports.sparkline import sparkline
-from runwatch.outputs.reports.wording import MARKS, Status, brief_verdict, rank_status
+from runwatch.outputs.reports.wording import MARKS, Status, rank_status
 
 _MAX_ROWS = 64
-_FEW_RUNS = 2
 _MAX_ODD_RANKS = 24
 _MAX_METRICS = 20
-_MAX_ID_CHARS = 48
 _CURVE_WIDTH = 32
-_FIRST_MARKS = {MARKS["critical"]: 0, MARKS["warning"]: 1}
 # With power too, the state of a rank would lie beyond 80 columns.
 _RANK_DEVICE_METRICS = [metric for metric in GAUGED if metric.name != "power_w"]
 _LOGGED_BY_RANKS = (metric_named("step_time_s"), metric_named("loss"))
@@ -42,17 +39,6 @@ _NUMERIC = frozenset(
     {"Latest", "Rank", "Dev", "Memory (GiB)", "Allocated (GiB)", "Step"}
     | {metric.heading for metric in (*GAUGED, *_LOGGED_BY_RANKS)}
 )
-
-
-def run_table(snapshot: Snapshot) -> Iterator[Block]:
-    """An index, where there are too many to take in; the troubled ones first."""
-    if len(snapshot.runs) <= _FEW_RUNS:
-        return
-    rows = [_run_row(run, snapshot) for run in snapshot.runs]
-    rows.sort(key=lambda row: _FIRST_MARKS.get(row[""], 2))
-    yield Table(rows[:_MAX_ROWS], _NUMERIC)
-    if len(rows) > _MAX_ROWS:
-        yield Lines([omitted_note(len(rows) - _MAX_ROWS)])
 
 
 def metric_table(run: Run) -> Iterator[Block]:
@@ -98,25 +84,6 @@ def other_device_table(snapshot: Snapshot) -> Iterator[Block]:
     yield Table([_device_row(*pair, snapshot) for pair in others[:_MAX_ROWS]], _NUMERIC)
     if len(others) > _MAX_ROWS:
         yield Lines([omitted_note(len(others) - _MAX_ROWS)])
-
-
-def _run_row(run: Run, snapshot: Snapshot) -> dict[str, str]:
-    severity, words = brief_verdict(run, snapshot)
-    is_plain = severity is None or (severity == "info" and run.state not in ("running", "finished"))
-    return {
-        "": MARKS[severity],
-        "Run": run.id if len(run.id) <= _MAX_ID_CHARS else f"…{run.id[1 - _MAX_ID_CHARS :]}",
-        "Step": _step_cell(run),
-        "Loss": metric_value("loss", run.latest.get("loss")),
-        "Trend": run.trend.verdict.replace("_", " ") if run.trend else UNKNOWN,
-        "State": run.state if is_plain else shortened(words, 60),
-    }
-
-
-def _step_cell(run: Run) -> str:
-    if run.step is None:
-        return UNKNOWN
-    return f"record {run.step:,}" if run.step_is_record_number else f"{run.step:,}"
 
 
 def _metric_row(name: str, run: Run, is_leading: bool) -> dict[str, str]:

@@ -54,7 +54,7 @@ def test_the_doctor_does_not_pass_over_a_faulty_device():
 def test_the_table_of_runs_does_not_hide_a_bad_finish():
     bad = replace(healthy().runs[0], state="finished", trend=Trend("worsening"))
     index = text.render(replace(healthy(), runs=(bad,) * 3)).split("Run node01")[0]
-    assert "Finished, but the loss has worsened" in index
+    assert "finished  loss worsening" in index
 
 
 @pytest.mark.parametrize(

@@ -31,9 +31,10 @@ def test_a_verdict_that_quotes_no_error_stays_whole():
 
 def test_many_runs_get_an_index_with_the_troubled_first():
     runs = Run("lark", "finished"), Run("wren", "running", step=7), failed("Rank 3 raised")
-    index = text_of(*runs).split("\n\n")[1].splitlines()
-    assert [line[2:].split()[0] for line in index] == ["Run", "broken", "lark", "wren"]
-    assert text_of(*runs[:2]).split("\n\n")[1].startswith("== Run lark")
+    total, *index = text_of(*runs).split("\n\n")[1].splitlines()
+    assert total == "3 runs: 1 failed, 1 running, 1 finished"
+    assert [line[2:].split()[0] for line in index] == ["Run", "broken", "wren", "lark"]
+    assert text_of(*runs[:1]).split("\n\n")[1].startswith("== Run lark")
 
 
 def test_chosen_steps_without_a_step_time_say_so():

@@ -48,12 +48,12 @@ def test_long_findings_are_cut_and_the_cause_stays(word):
 def test_of_many_runs_the_failed_one_stays_whole(count):
     snapshot = snapshots.healthy(steps=5)
     runs = [replace(snapshot.runs[0], id=f"job{n}-{'x' * 200}") for n in range(count)]
-    runs[-1] = failed(runs[-1], "no memory left")
+    runs[-1] = failed(runs[-1], "no memory left " * 100)
     report = fitting(replace(snapshot, runs=tuple(runs)))
     assert NOTICE in report
     assert "**Advice:**" in report.partition(f"## Run job{count - 1}-")[2]
-    missing = count - report.count("## Run job")
-    assert (f" {missing} of {count} sections left out" in report) == (count == 300)
+    assert report.count("## Run job") <= 10
+    assert report.count("| running |") == min(count, 200) - 1
 
 
 def test_a_long_note_without_any_run_fits():

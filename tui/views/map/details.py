@@ -109,7 +109,7 @@ def _holders(cluster: DeviceMap, at: int) -> Content:
     ]
     several = len(cluster.snapshot.runs) > 1
     return join_with_dots(
-        _rank_name(mapped) + (f" of {mapped.run.id}" if several else "") if mapped.run else None,
+        _rank_name(mapped) + (f" of {mapped.run.title}" if several else "") if mapped.run else None,
         severity_text(severity, status) if severity else muted(status),
         severity_text("warning", _outlier_text(cluster, at)),
         *others,

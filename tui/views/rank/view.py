@@ -108,7 +108,7 @@ class RankView(View):
         if not (self.snapshot and run and rank):
             return None
         words = facts.facts(RankRow.of(rank, run, self.snapshot), run, self.snapshot)
-        name = run.id if rank.rank is None else f"rank {rank.rank} of {run.id}"
+        name = run.title if rank.rank is None else f"rank {rank.rank} of {run.title}"
         return "\n".join([name, *(line.plain for line in words + facts.findings(rank, run))])
 
     def action_turn(self, by: int) -> None:
