@@ -6,19 +6,19 @@ import time
 from benchmarks.log_kinds import KINDS, generate
 from runwatch.logs.catalog import built_in_catalog
 from runwatch.model.readings import LogChunk, LogId
-from runwatch.runs.log import Log
+from runwatch.runs.log_file import LogFile
 
 CHUNK_BYTES = 1_000_000
 
 
 def seconds_to_read(name: str, data: bytes) -> float:
-    log = Log(LogId(None, name), built_in_catalog())
+    log = LogFile(LogId(None, name), built_in_catalog())
     began = time.process_time()
     for offset in range(0, len(data), CHUNK_BYTES):
         log.read(LogChunk(log.id, 0, offset, data[offset : offset + CHUNK_BYTES], len(data), 0))
     seconds = time.process_time() - began
     assert not log.stream.problem, log.stream.problem
-    assert log.tracks, "no steps were read"
+    assert log.latest.tracks, "no steps were read"
     return seconds
 
 

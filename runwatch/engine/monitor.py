@@ -164,11 +164,11 @@ class Monitor:
         for id, log in self._cluster.logs.items():
             if log.stream.problem:
                 reasons.append((id, log.stream.problem))
-            elif any(track.table.overflowed for track in log.tracks.values()):
+            elif any(track.table.overflowed for track in log.latest.tracks.values()):
                 reasons.append((id, TOO_MANY_METRICS))
             elif log.caught_up and log.stream.cut_short:
                 reasons.append((id, Decoder.CUT_SHORT))
-            elif doubt := doubt_about(log):
+            elif doubt := doubt_about(log.latest):
                 reasons.append((id, doubt))
             elif log.stream.empty and id not in in_runs:
                 reasons.append((id, "the file is empty; check that the job writes to it"))

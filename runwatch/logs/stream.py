@@ -75,6 +75,9 @@ class LogStream:
     def cut_short(self) -> bool:
         return self._decoder.cut_short
 
+    def job_config_at(self, line: int) -> JobConfig:
+        return self._parser.job_config_at(line)
+
     def refuse(self, reason: str) -> None:
         self._stop_reason = reason
 

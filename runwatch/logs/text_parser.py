@@ -1,7 +1,7 @@
 """Read a text log forward, in chunks of any size, with the same result."""
 
 import copy
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -29,6 +29,7 @@ _FIRST_BLOCK_BYTES = 1 << 10  # small at first, so that a template is learnt ear
 _FIRST_BULK_BYTES = 1 << 15
 _BLOCK_BYTES = 1 << 20
 _MIN_STEPS_FOR_TEMPLATE = 24
+_MAX_CONFIG_CHANGES = 256
 
 
 class TextParser:
@@ -42,6 +43,8 @@ class TextParser:
 
     def __init__(self, catalog: Catalog) -> None:
         self.job_config: StatedConfig = {}  # the settings and versions stated so far
+        # The line of each change to them, and what they were before it.
+        self._config_changes: deque[tuple[int, StatedConfig]] = deque(maxlen=_MAX_CONFIG_CHANGES)
         self._catalog = catalog
         self._line_parser = LineParser()
         self._container_decoder = ContainerLogDecoder(MAX_LINE_BYTES)
@@ -59,9 +62,14 @@ class TextParser:
     def formats(self) -> Sequence[Format]:
         return list(self._line_parser.formats.values())
 
+    def job_config_at(self, line: int) -> StatedConfig:
+        later = (before for number, before in self._config_changes if number > line)
+        return dict(next(later, self.job_config))
+
     def begin_new_file(self) -> None:
         """Lines are numbered anew. Half a line may still find its other half."""
         self._repeats.forget()
+        self._config_changes.clear()
         self._lines_read = 0
 
     def feed(self, data: bytes) -> Iterator[Parsed]:
@@ -197,7 +205,10 @@ class TextParser:
 
     def _note(self, line: Line, records: list[Record], rules: Sequence[ConfigRule]) -> None:
         for rule in rules:
+            before = dict(self.job_config)
             rule.read(line.text, self.job_config)
+            if before != self.job_config:
+                self._config_changes.append((line.number, before))
         for record in records:
             if isinstance(record, Step) and "loss" in record.values:
                 self._last_step_text = line.text

@@ -22,8 +22,12 @@ from runwatch.runs.job import Job
 from runwatch.runs.job_tracker import JobTracker
 from runwatch.runs.launches import Launch, LaunchFinder
 from runwatch.runs.log import Log
+from runwatch.runs.log_file import LogFile
 from runwatch.runs.metric_files import MetricFileOwners
 from runwatch.runs.run import RunData
+from runwatch.runs.stages import logs_by_stage
+
+_RunKey = tuple[Job | LogId, int]  # a launch, and the number of one of its stages
 
 
 class Cluster:
@@ -35,18 +39,18 @@ class Cluster:
 
     def __init__(self, catalog: Catalog, interval_s: float) -> None:
         self.hosts: dict[str, HostRecord] = {}
-        self.logs: dict[LogId, Log] = {}
+        self.logs: dict[LogId, LogFile] = {}
         self.unreadable: dict[LogId, str] = {}
         self.scheduled: JobReading | None = None
         self._catalog = catalog
         self._interval_s = interval_s
-        self._previews: dict[LogId, Log] = {}  # stand in for large logs that are still being read
+        self._previews: dict[LogId, LogFile] = {}  # stand in for large logs while they are read
         self._early_endings: dict[LogId, LogChunk] = {}  # previews that wait for their log
         self._read_progress: dict[LogId, tuple[int, int]] = {}  # bytes read, and file size
         self._dropped: set[LogId] = set()  # logs forgotten along with their ended jobs
         self._jobs = JobTracker()
         self._metric_file_owners = MetricFileOwners(self._jobs)
-        self._runs: dict[Job | LogId, RunData] = {}
+        self._runs: dict[_RunKey, RunData] = {}
         self._launch_finder = LaunchFinder()
 
     def update(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
@@ -95,12 +99,9 @@ class Cluster:
 
     def runs(self) -> list[RunData]:
         """Bring every run up to date: the live ones first, then the newest."""
-        runs: dict[Job | LogId, RunData] = {}
+        runs: dict[_RunKey, RunData] = {}
         for launch in self._launches():
-            run = self._runs.get(launch.key) or RunData(launch.id, self.hosts, self._interval_s)
-            run.id = launch.id
-            run.update(launch.job, launch.logs)
-            runs[launch.key] = run
+            runs |= self._runs_of(launch)
         self._runs = runs
         ordered = sorted(runs.values(), key=_recency, reverse=True)
         latest = next((run for run in ordered if run.job), ordered[0] if ordered else None)
@@ -113,6 +114,17 @@ class Cluster:
             if id.host == host:
                 log.clock.lose_sight()
 
+    def _runs_of(self, launch: Launch) -> dict[_RunKey, RunData]:
+        """One for each stage of a launch, the latest first. Only that one has the job's ranks."""
+        runs: dict[_RunKey, RunData] = {}
+        key, id = launch.key, launch.id
+        for number, own in reversed(list(enumerate(logs_by_stage(launch.logs), 1))):
+            run = self._runs.get((key, number)) or RunData(id, self.hosts, self._interval_s)
+            run.id = id if number == 1 else f"{id}#{number}"
+            run.update(None if runs else launch.job, own)
+            runs[key, number] = run
+        return runs
+
     def _launches(self) -> list[Launch]:
         job_logs, loose = self._assign_logs()
         if self.scheduled and not job_logs:  # The job is one run, even before its first line.
@@ -123,7 +135,9 @@ class Cluster:
     def _assign_logs(self) -> tuple[dict[Job, list[Log]], list[Log]]:
         """The logs of each job that counts as a run, and the logs that belong to no job."""
         logs = {
-            id: log for id, log in (self.logs | self._previews).items() if not log.stream.binary
+            id: file.latest
+            for id, file in (self.logs | self._previews).items()
+            if not file.stream.binary
         }
         job_logs: dict[Job, list[Log]] = {}
         owned: set[LogId] = set()
@@ -139,7 +153,7 @@ class Cluster:
         dropped = self._jobs.drop_oldest(
             lambda job: (
                 not job.presumed
-                or any(self.logs[id].shows_training for id in self._log_ids_of(job))
+                or any(self.logs[id].latest.shows_training for id in self._log_ids_of(job))
             )
         )
         if dropped:
@@ -181,7 +195,9 @@ class Cluster:
             return
         if chunk.log not in self.logs:
             resumed_midway = chunk.log in self._dropped and chunk.offset > 0
-            self.logs[chunk.log] = Log(chunk.log, self._catalog, resumed_midway, self._interval_s)
+            self.logs[chunk.log] = LogFile(
+                chunk.log, self._catalog, resumed_midway, self._interval_s
+            )
             self._dropped.discard(chunk.log)
         self.logs[chunk.log].read(chunk)
         if chunk.reaches_end:
@@ -191,12 +207,12 @@ class Cluster:
 
     def _update_preview(self, chunk: LogChunk) -> None:
         """One with steps stands in for a log that is new to us. Any other tells how it ends."""
-        preview = Log.of_preview(chunk, self._catalog)
+        preview = LogFile.of_preview(chunk, self._catalog)
         log = self._previews.get(chunk.log) or self.logs.get(chunk.log)
-        if preview.tracks and (log is None or chunk.log in self._previews):
+        if preview.latest.tracks and (log is None or chunk.log in self._previews):
             self._previews[chunk.log] = preview
         elif log:
-            log.read_ahead(chunk, preview)
+            log.read_ahead(chunk, preview.latest)
         else:
             self._early_endings[chunk.log] = chunk
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runwatch.model.records import Error, Line, Writer
 
@@ -48,6 +48,13 @@ class ErrorHistory:
     def __iter__(self) -> Iterator[LoggedError]:
         yield from self.survived.values()
         yield from self.open.values()
+
+    def copy(self) -> "ErrorHistory":
+        twin = ErrorHistory()
+        twin.open = {key: replace(logged) for key, logged in self.open.items()}
+        twin.survived = {key: replace(logged) for key, logged in self.survived.items()}
+        twin.writers, twin.changes = set(self.writers), self.changes
+        return twin
 
     def add(self, logged: LoggedError) -> None:
         error, writer = logged.error, logged.error.line.writer

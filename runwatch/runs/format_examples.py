@@ -8,7 +8,7 @@ from runwatch.logs.format import Example, Format
 from runwatch.logs.text_parser import TextParser
 from runwatch.model.readings import LogChunk, LogId
 from runwatch.model.records import Mark
-from runwatch.runs.log import Log
+from runwatch.runs.log_file import LogFile
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunData
 
@@ -22,10 +22,10 @@ def check_examples(format: Format, catalog: Catalog) -> Iterator[str]:
 
 def _check_example(example: Example, catalog: Catalog) -> Iterator[str]:
     data = example.text.encode() + b"\n"
-    log = Log(LogId(None, "example"), catalog)
+    log = LogFile(LogId(None, "example"), catalog)
     log.read(LogChunk(log.id, 0, 0, data, len(data), 0))
     run = RunData("example", {})
-    run.update(None, [log])
+    run.update(None, [log.latest])
     table = run.timeline.whole
     if table.steps.tolist() != sorted(example.steps):
         yield f"steps: read {table.steps.tolist()}, expected {sorted(example.steps)}"

@@ -182,9 +182,9 @@ class RunData:
         """The stated settings. Logs override the command line, and newer logs older ones."""
         command = next((rank.command for rank in self.ranks if rank.command), "")
         stated = dict(config_from_command(command))
-        with_config = [log for log in self.logs if log.stream.job_config]
+        with_config = [log for log in self.logs if log.job_config]
         for log in sorted(with_config, key=lambda log: log.modified_at):
-            stated.update(log.stream.job_config)
+            stated.update(log.job_config)
         return stated
 
     @property

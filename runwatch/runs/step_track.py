@@ -1,5 +1,7 @@
 """The steps that one writer put in one log, across restarts, and their lines."""
 
+import copy
+
 import numpy as np
 
 from runwatch.model.findings import Evidence
@@ -8,6 +10,8 @@ from runwatch.model.records import Rows, Writer
 from runwatch.model.steps import Mask, MetricColumn, StepTable
 from runwatch.model.text import sanitize
 from runwatch.runs.table import LINE, GrowingTable
+
+FIRST_RECORDS = 3
 
 _KEEP_ALL_ROWS = 2048
 _WINDOW_ROWS = 64
@@ -48,6 +52,11 @@ class StepLines:
             for step in window.steps[~_notable(window)].tolist():
                 self._kept.pop(step, None)
 
+    def copy(self) -> "StepLines":
+        twin = StepLines(self._keep_all_rows)
+        twin._unpruned, twin._kept = list(self._unpruned), dict(self._kept)
+        return twin
+
     def forget_from(self, step: int) -> None:
         self._unpruned = [earlier for earlier in self._unpruned if earlier < step]
         self._kept = {earlier: kept for earlier, kept in self._kept.items() if earlier < step}
@@ -55,6 +64,15 @@ class StepLines:
     def get(self, step: int) -> tuple[int, str] | None:
         kept = self._kept.get(step)
         return (kept[0], kept[1].decode(errors="replace")) if kept else None
+
+
+def training_rows(rows: StepTable) -> Mask:
+    """Which rows are training records, and not only evaluations."""
+    training = np.zeros(len(rows), np.bool_)
+    for name in _TRAINING_METRICS:
+        if column := rows.columns.get(name):
+            training |= column.present
+    return training
 
 
 def _notable(rows: StepTable) -> Mask:
@@ -86,10 +104,18 @@ class StepTrack:
         self.table = GrowingTable()  # the attempt that is current, and all that led to it
         self.abandoned = GrowingTable()  # steps beyond the checkpoint that a resume went back to
         self.restarts: list[int] = []
+        self.first_records: dict[int, frozenset[str]] = {}  # the names in each, by step
         self.changes = 0
         self.last_line = 0
         self._lines = StepLines()
         self._start_announced = False
+
+    def copy(self) -> "StepTrack":
+        twin = copy.copy(self)
+        twin.table, twin.abandoned = self.table.copy(), self.abandoned.copy()
+        twin.restarts, twin.first_records = list(self.restarts), dict(self.first_records)
+        twin._lines = self._lines.copy()
+        return twin
 
     def expect_restart(self) -> None:
         self._start_announced = len(self.table) > 0
@@ -97,6 +123,8 @@ class StepTrack:
     def add(self, rows: Rows) -> None:
         self.changes += 1
         self.last_line = int(rows.lines[-1])
+        if len(self.first_records) < FIRST_RECORDS:
+            self._note_first_records(rows.table)
         steps = rows.table.steps
         step_backs = np.flatnonzero(steps[1:] < steps[:-1]) + 1
         start = 0
@@ -152,6 +180,14 @@ class StepTrack:
             return 0
         recent = self.table.view().rows(slice(-256, None))
         return int(np.count_nonzero(recent.series(LINE).y > line))
+
+    def _note_first_records(self, rows: StepTable) -> None:
+        for row in np.flatnonzero(training_rows(rows)):
+            if len(self.first_records) == FIRST_RECORDS:
+                return
+            step = int(rows.steps[row])
+            names = frozenset(name for name, column in rows.columns.items() if column.present[row])
+            self.first_records[step] = names | self.first_records.get(step, frozenset())
 
     def _may_be_restart(self, step: int) -> bool:
         return self._start_announced or (len(self.table) > 0 and step < self.table.steps[-1])

@@ -1,5 +1,6 @@
 """A step table that grows. Earlier views of it stay valid, so snapshots need no copy."""
 
+import copy
 from functools import lru_cache
 
 import numpy as np
@@ -33,6 +34,11 @@ class GrowingTable:
             column.values.flags.writeable = column.present.flags.writeable = False
         view.steps.flags.writeable = view.times.flags.writeable = False
         return view
+
+    def copy(self) -> "GrowingTable":
+        twin = copy.copy(self)
+        twin._reallocate(slice(self._length), self._length)
+        return twin
 
     def merge(self, new: StepTable, *, overwrite: bool = True) -> None:
         """Add rows whose steps do not go back. Of two values for one cell, the later wins."""

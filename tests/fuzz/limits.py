@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from runwatch.model.problem import Problem
-from runwatch.runs.log import Log
+from runwatch.runs.log_file import LogFile
 
 _MEMORY_BYTES = 1 << 30
 _STATUS = Path("/proc/self/statm")
@@ -20,7 +20,8 @@ class TooSlow(BaseException):
 
 def attempt(run, data, cpu_s):
     """Raises whatever is a fault. The time is the processor's, so load does not count."""
-    unguarded = patch.object(Log, "read", Log._read)  # its guard would hide a parser's faults
+    # Its guard would hide a parser's faults.
+    unguarded = patch.object(LogFile, "read", LogFile._read)
     with (
         unguarded,
         _memory_capped(),

@@ -18,7 +18,7 @@ from runwatch.logs.line_parser import LineParser
 from runwatch.logs.redraws import Redraws
 from runwatch.logs.repeated_errors import RepeatedErrors
 from runwatch.model.readings import LogChunk, LogId
-from runwatch.runs.log import Log
+from runwatch.runs.log_file import LogFile
 from tests.logs.test_transformers import trainer_log
 
 SIZE = 40_000
@@ -53,10 +53,11 @@ INTRUSIONS = (
 
 
 def read(data, cuts=()):
-    log = Log(LogId(None, "train.log"), built_in_catalog())
+    file = LogFile(LogId(None, "train.log"), built_in_catalog())
     for start, stop in pairwise([0, *sorted(cuts), len(data)]):
-        log.read(LogChunk(log.id, 0, start, data[start:stop], len(data), 0))
-    assert not log.stream.problem
+        file.read(LogChunk(file.id, 0, start, data[start:stop], len(data), 0))
+    assert not file.stream.problem
+    log = file.latest
     tables = {}
     for writer, track in log.tracks.items():
         table = track.table.view()
@@ -69,7 +70,7 @@ def read(data, cuts=()):
         totals[key] = (each.error, each.count + totals.get(key, (None, 0))[1])
     errors = totals, list(log.errors.open)
     progress = (log.bar_step, log.total_steps, log.last_mark)
-    return tables, errors, len(log.open_errors), log.error_lines, progress, dict(log.marked_steps)
+    return tables, errors, len(log.open_errors), file.error_lines, progress, dict(log.marked_steps)
 
 
 def read_each_line(data, cuts=()):

@@ -138,7 +138,7 @@ def test_peers_keep_only_their_latest_steps_and_the_step_of_an_old_error():
     error = crash(1, "RuntimeError: CUDA error: an illegal memory access was encountered")
     scene.write(steps(1, 100) + error + steps(101, 2000), logs[1].path, "node01")
     run = scene.run()
-    (peer,) = scene.monitor._cluster.logs[logs[1]].tracks.values()
+    (peer,) = scene.monitor._cluster.logs[logs[1]].latest.tracks.values()
     assert (len(run.table), len(peer.table), len(run.ranks[1].table)) == (2000, 512, 512)
     assert [finding.step for finding in run.findings if finding.from_error] == [101]
 
@@ -162,7 +162,7 @@ def test_a_live_log_keeps_the_text_of_its_peaks_but_not_of_every_line():
     scene = Scene().write(steps(1, 2048))
     for step in range(2049, 2449):
         scene.write(megatron(step, 9.0 if step == 2100 else 2.5, total=9000))
-    (track,) = scene.monitor._cluster.logs[LogId(None, "train.log")].tracks.values()
+    (track,) = scene.monitor._cluster.logs[LogId(None, "train.log")].latest.tracks.values()
     whole = [step for step in range(2049, 2300) if "iteration" in track.evidence_for(step).text]
     assert 2100 in whole
     assert len(whole) < 20

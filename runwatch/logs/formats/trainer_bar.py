@@ -65,6 +65,7 @@ class TrainerBar:
         self.evaluating = False
         self._closing = False  # an evaluation's bar wipes itself as it ends
         self.evaluated_s = 0.0
+        self.finished = False  # the Trainer has said so, and no other training has begun
 
     @property
     def is_wiped(self) -> bool:
@@ -108,6 +109,8 @@ class TrainerBar:
     def _is_outer(self, frame: BarFrame) -> bool:
         outer, inner = self.outer, self._inner
         if outer is None or frame.continues(outer) or frame.continues(self.training):
+            return True
+        if self.finished and outer.step == outer.total:  # nothing is left to be nested in
             return True
         if frame.line.redrawn:  # each frame of a nested bar has a line of its own
             same_line = inner is not None and inner.line.number == frame.line.number

@@ -46,7 +46,6 @@ class TransformersReader(FormatReader):
         self._settings: dict[str, float] = {}  # held back, as other trainers print them too
         self._waiting: _TrainerRecord | None = None  # for the bar to be redrawn
         self._seen: deque[str] = deque(maxlen=_MAX_SEEN_RECORDS)
-        self._finished = False
 
     def read(self, matched: LineMatch) -> Iterator[Record]:
         if matched.rule.name == "frame":
@@ -60,7 +59,7 @@ class TransformersReader(FormatReader):
         else:
             if matched.rule.kind == "start":
                 self._begin()
-            self._finished |= matched.rule.kind == "finish"
+            self._bar.finished |= matched.rule.kind == "finish"
             yield from super().read(matched)
 
     def allows_wiped_records(self, matched: LineMatch) -> bool:
@@ -77,7 +76,7 @@ class TransformersReader(FormatReader):
 
     def _begin(self) -> None:
         self._bar, self._steps = TrainerBar(), StepFinder()
-        self._plan, self._waiting, self._finished = {}, None, False
+        self._plan, self._waiting = {}, None
         self._seen.clear()
 
     def _read_plan(self, matched: LineMatch) -> Iterator[Record]:
@@ -102,7 +101,7 @@ class TransformersReader(FormatReader):
                 yield Mark(matched.line, "evaluation")
             return
         if before and not frame.continues(before):
-            self._finished = False
+            self._bar.finished = False
             if before.step < before.total:  # a killed job never prints what it had buffered
                 self._steps.pauses.clear()
                 self._steps.begin()
@@ -111,7 +110,7 @@ class TransformersReader(FormatReader):
         if waiting := self._waiting:
             self._waiting = None
             yield from self._emit(waiting, self._pause_for(waiting))
-        if not self._finished:
+        if not self._bar.finished:
             yield Progress(matched.line, frame.step, frame.total or None, frame.pace_s)
 
     def _read_entry(self, matched: LineMatch) -> Iterator[Record]:
