@@ -17,7 +17,10 @@ from runwatch.tui.app import RunwatchApp
 
 FOLDER = Path(__file__).parent
 SIZE = (140, 44)
+SIZES = {"home": (140, 20), "sweep": (140, 36)}
 PICTURES = {  # the demo, and the keys that lead there
+    "home": ("shared", []),
+    "sweep": ("sweep", ["C"]),
     "overview": ("leak", ["n"]),
     "rank": ("straggler", ["n", "enter"]),
     "charts": ("spike", ["c", "v", "n"]),
@@ -60,9 +63,9 @@ def to_png(svg: str, picture: Path) -> None:
         subprocess.run(command, check=True, capture_output=True, timeout=120)
 
 
-async def capture(scenario: str, keys: Sequence[str]) -> str:
+async def capture(scenario: str, keys: Sequence[str], size: tuple[int, int] = SIZE) -> str:
     app = RunwatchApp(build_watch(Options(demo=scenario), previews=False))
-    async with app.run_test(size=SIZE) as pilot:
+    async with app.run_test(size=size) as pilot:
         while app.snapshot is None or app.snapshot.loading:
             await pilot.pause(0.1)
         for key in keys:
@@ -75,4 +78,4 @@ async def capture(scenario: str, keys: Sequence[str]) -> str:
 if __name__ == "__main__":
     os.environ.pop("NO_COLOR", None)
     for name, (scenario, keys) in PICTURES.items():
-        to_png(asyncio.run(capture(scenario, keys)), FOLDER / f"{name}.png")
+        to_png(asyncio.run(capture(scenario, keys, SIZES.get(name, SIZE))), FOLDER / f"{name}.png")

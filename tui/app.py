@@ -4,12 +4,12 @@ import asyncio
 import signal
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import ClassVar
 
-from textual import work
+from textual import events, work
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.message import Message
@@ -32,7 +32,7 @@ from runwatch.tui.replay import REPLAY_KEYS
 from runwatch.tui.themes import DARK, LIGHT
 from runwatch.tui.views.base import View
 from runwatch.tui.views.help import Help
-from runwatch.tui.views.overview.view import Overview
+from runwatch.tui.views.home.view import Home
 from runwatch.tui.views.registry import VIEW_KEYS, VIEWS
 
 
@@ -50,7 +50,8 @@ class RunwatchApp(TerminalApp):
     """The Textual app: holds the Feed, the newest snapshot and the keys that work everywhere.
 
     A worker thread iterates the feed and posts each snapshot. Unless paused, the app assigns it to
-    the reactive `snapshot`, which every View watches. Overview is the first screen.
+    the reactive `snapshot`, which every View watches. Home is the first screen; with only one
+    run, its overview opens on top.
     """
 
     TITLE = "runwatch"
@@ -81,6 +82,7 @@ class RunwatchApp(TerminalApp):
         super().__init__()
         self.feed = feed
         self._playback = feed if isinstance(feed, Playback) else None
+        self._starting = True  # what is found still decides which view is shown
         self._remark: str | None = None
         self._new_findings = NewFindingTracker()
         self._newest: tuple[float, Snapshot | None] = (0.0, None)
@@ -96,8 +98,12 @@ class RunwatchApp(TerminalApp):
         key = super().get_key_display(binding)
         return spell_out_key(key) if self._ascii_filters else key
 
-    def get_default_screen(self) -> Overview:
-        return Overview(self.feed)
+    @cached_property
+    def _home(self) -> Home:
+        return Home(self.feed)
+
+    def get_default_screen(self) -> Home:
+        return self._home
 
     def on_mount(self) -> None:
         # After Ctrl-Z the terminal is blank, and Textual would paint only what has changed.
@@ -124,7 +130,19 @@ class RunwatchApp(TerminalApp):
 
     def _show_newest(self) -> None:
         if not self.paused:
+            self._show_start(self._newest[1])
             self.arrived_at, self.snapshot = self._newest
+
+    def _show_start(self, snapshot: Snapshot | None) -> None:
+        if self._starting and snapshot:
+            self._home.show_start(snapshot)
+            self._starting = snapshot.loading or not snapshot.runs
+
+    async def on_event(self, event: events.Event) -> None:
+        # A key that is pressed before anything has been found does not yet use a view.
+        if isinstance(event, events.Key | events.MouseDown) and (shown := self.snapshot):
+            self._starting &= shown.loading and not shown.runs
+        await super().on_event(event)
 
     def _announce_new_findings(self, snapshot: Snapshot) -> None:
         if self._new_findings.update(snapshot):
@@ -136,6 +154,8 @@ class RunwatchApp(TerminalApp):
         self.show_title(headline and f"runwatch: {headline}")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if (action, parameters) == ("visit", ("runs",)):
+            return bool(self.snapshot and (self.snapshot.hosts or len(self.snapshot.runs) != 1))
         return self._playback is not None or not action.startswith("replay_")
 
     def action_pause(self) -> None:
@@ -190,7 +210,10 @@ class RunwatchApp(TerminalApp):
         if self.snapshot is None:
             self.notify("Nothing has been read yet")
         else:
-            self.write_markdown(self.snapshot)
+            self.write_markdown(self._in_view(self.snapshot))
+
+    def _in_view(self, snapshot: Snapshot) -> Snapshot:
+        return self._home.open_views[-1].to_export(snapshot)
 
     @work(thread=True)
     def write_markdown(self, snapshot: Snapshot) -> None:
@@ -209,4 +232,4 @@ class RunwatchApp(TerminalApp):
         if self.snapshot is None:
             self.notify("Nothing has been read yet")
         else:
-            self._copy(await asyncio.to_thread(render, self.snapshot, "markdown"))
+            self._copy(await asyncio.to_thread(render, self._in_view(self.snapshot), "markdown"))

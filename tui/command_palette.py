@@ -35,9 +35,8 @@ class Commands(Provider):
                 text = f"{binding.description} {entry.words}"
                 yield DiscoveryHit(_row(entry.keys[0], entry.words), press, text)
         for run in view.snapshot.runs if view.snapshot else ():
-            if run.id != view.run_id:
-                words = f"Switch to run {run.title} ({run.state})"
-                yield DiscoveryHit(_row("", words), partial(view.go_to_run, run.id), words)
+            words = f"Switch to run {run.title} ({run.state})"
+            yield DiscoveryHit(_row("", words), partial(view.go_to_run, run.id), words)
 
 
 def _row(key: str, words: str) -> Content:

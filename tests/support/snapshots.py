@@ -255,3 +255,20 @@ def one_point():
 
 def no_points():
     return with_losses()
+
+
+def many_runs(count=4, failed=(2,)):
+    """A sweep on a host with two free devices. Its runs are called `run-0`, `run-1` and so on."""
+    base, (oom, *_) = healthy(1), troubled().runs[0].findings
+    runs = []
+    for number in range(count):
+        settings = {"lr": 10.0 ** -(number % 4 + 2), "precision": "bf16"}
+        run = replace(base.runs[0], id=f"id{number}", name=f"run-{number}", settings=settings)
+        if number in failed:
+            run = replace(run, state="failed", findings=(oom,), cause=Cause.of(oom), eta_s=None)
+        runs.append(replace(run, user="bob" if number % 2 else "alice"))
+    selected_by = (("ASCEND_RT_VISIBLE_DEVICES",),)
+    devices = tuple(
+        replace(device(n), free=n >= 2, visibility_variables=selected_by) for n in range(4)
+    )
+    return replace(base, runs=tuple(runs), hosts=(Host("node01", "ok", devices=devices),))

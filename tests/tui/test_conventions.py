@@ -9,12 +9,13 @@ from runwatch.outputs.reports.ascii import to_ascii
 from runwatch.tui.app import RunwatchApp
 from runwatch.tui.ascii_filter import AsciiFilter
 from runwatch.tui.themes import DARK, LIGHT, terminal_theme
+from runwatch.tui.views.overview.view import Overview
 from runwatch.tui.views.registry import VIEWS
 from runwatch.tui.widgets.styles import MUTED
 from tests.support.program import runwatch
 from tests.support.snapshots import HOSTILE, NOW, healthy, hung, troubled
 
-PLACE_KEYS = [key for key, *_ in VIEWS.values()]
+PLACE_KEYS = [key for name, (key, *_) in VIEWS.items() if name != "runs"]
 at_both_ends = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=str)
 
 
@@ -72,7 +73,7 @@ async def test_the_footer_and_the_breadcrumbs_take_clicks(watching):
         await click(terminal, -1, "s stacks")
         await terminal.sees("node01:29500 / findings / stacks")
         await click(terminal, 0, "node01")
-        await terminal.until(lambda: len(terminal.app.screen_stack) == 1)
+        await terminal.until(lambda: isinstance(terminal.app.screen, Overview))
 
 
 async def test_a_narrow_title_still_says_where_you_are(watching):
@@ -88,7 +89,7 @@ async def test_the_palette_switches_run_and_theme(watching):
         await terminal.until(lambda: "[bold]x" in terminal.text and "dark" not in terminal.text)
         await terminal.press("enter")
         await terminal.sees("run 2 of 2")
-        assert len(terminal.app.screen_stack) == 1
+        assert isinstance(terminal.app.screen, Overview)
         await terminal.press("ctrl+p", *"dark")
         await terminal.until(lambda: "or dark" in terminal.text and "Quit" not in terminal.text)
         await terminal.press("enter")
@@ -119,7 +120,7 @@ async def test_y_copies_the_stacks(watching):
 async def test_ascii_covers_every_view_and_chinese_stays_aligned(watching):
     async with watching(troubled(), (120, 40), ascii_only=True) as terminal:
         await terminal.sees("训练")
-        for key in ["j", "enter", *PLACE_KEYS, "?", "?", "ctrl+p"]:
+        for key in ["j", "enter", *PLACE_KEYS, "a", "?", "?", "ctrl+p"]:
             await terminal.press(key)
             assert set(re.findall(r"[^ -~\n]", terminal.text)) <= set("训练"), key
             assert set(map(cell_len, terminal.text.splitlines())) == {120}, key

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from textual.content import Content
 from textual.geometry import Size
 
+from runwatch.model.steps import Floats, Ints
 from runwatch.tui.charts.axis import StepAxis, StepWindow
 from runwatch.tui.charts.braille import DOTS_PER_COLUMN, cells
 from runwatch.tui.charts.canvas import AXIS_WIDTH, Canvas, Curve, x_fractions, y_labels
 from runwatch.tui.charts.markers import ChartMarker, markers_by_column
-from runwatch.tui.charts.panel import Panel
 from runwatch.tui.charts.scale import Scale
 from runwatch.tui.widgets.styles import FAINT, MUTED, muted, severity_text
 
@@ -32,10 +33,24 @@ class ChartOptions:
     zoom: StepWindow | None = None  # None shows every step, also those to come
 
 
+class Drawable(Protocol):
+    """What a stack needs of a panel."""
+
+    metric: str
+    name: str
+
+    @property
+    def non_finite_steps(self) -> Ints: ...
+
+    def layers(self, edges: Floats, window: int, log: bool) -> list[Curve]: ...
+
+    def reading(self, step: int, window: int, log: bool) -> Content: ...
+
+
 class PanelStack:
     def __init__(
         self,
-        panels: Sequence[Panel],
+        panels: Sequence[Drawable],
         marks: tuple[ChartMarker, ...],
         axis: StepAxis,
         span: StepWindow,

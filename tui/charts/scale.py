@@ -13,7 +13,8 @@ _MAX_MAGNITUDE = 1e300  # beyond it, the distance between two values can overflo
 
 def round_values(low: float, high: float, most: int, least_gap: float = 0) -> list[float]:
     """Up to about `most` multiples of 1, 2 or 5 times a power of ten."""
-    rough = max((high - low) / max(most, 1), least_gap, 1 / _MAX_MAGNITUDE)
+    resolution = max(math.ulp(high), 1 / _MAX_MAGNITUDE)
+    rough = max((high - low) / max(most, 1), least_gap, resolution)
     power = 10.0 ** math.floor(math.log10(rough))
     gap = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= rough)
     return [n * gap for n in range(math.ceil(low / gap), math.floor(high / gap) + 1)]

@@ -1,5 +1,7 @@
 """What all full-screen views share."""
 
+from collections.abc import Container
+from dataclasses import replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -12,12 +14,21 @@ from runwatch.model.snapshot import Rank, Run, Snapshot
 BACK = Binding("escape", "app.pop_screen", "back", tooltip="Go back")
 
 
+def narrowed(snapshot: Snapshot, run_ids: Container[str | None]) -> Snapshot:
+    """With only these runs, and the trainings that they belong to."""
+    runs = tuple(run for run in snapshot.runs if run.id in run_ids)
+    trainings = tuple(
+        each for each in snapshot.trainings if any(run in run_ids for run in each.runs)
+    )
+    return replace(snapshot, runs=runs, trainings=trainings)
+
+
 class View(Screen[None]):
     """A screen about one run. A subclass composes its widgets and fills them in `draw`.
 
     It holds the Feed, the id of its run and the newest snapshot. `draw` is called for each
     snapshot, resize and change of theme while the view is visible, and must do no I/O. Views form a
-    stack, with Overview at the bottom; `registry.py` gives a view its key.
+    stack, with Home at the bottom; `registry.py` gives a view its key.
     """
 
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
@@ -28,8 +39,8 @@ class View(Screen[None]):
     ]
     NEEDS_RUN: ClassVar[bool] = True
     WHOLE_RUN: ClassVar[bool] = False  # it is about all of the run even while it has a `rank`
-
-    _chosen = False  # by the user, so a run that is found later does not take its place
+    LEADING_KEYS: ClassVar[int] = 2  # of its own, which the footer drops last
+    OFFERS_VIEWS: ClassVar[bool] = False  # in its footer, other views go before its lesser keys
 
     def __init__(self, feed: Feed, run_id: str | None = None) -> None:
         super().__init__()
@@ -51,6 +62,10 @@ class View(Screen[None]):
     def text_to_copy(self) -> str | None:
         """What `y` copies: the thing under the cursor, as plain text."""
         return None
+
+    def to_export(self, snapshot: Snapshot) -> Snapshot:
+        """What `e` and `Y` report on."""
+        return narrowed(snapshot, {self.run_id}) if self.run else snapshot
 
     @property
     def rank(self) -> Rank | None:
@@ -94,15 +109,16 @@ class View(Screen[None]):
             self.app.pop_screen()
 
     def go_to_run(self, run_id: str) -> None:
-        home = self.open_views[0]
-        home.run_id, home._chosen = run_id, True
-        home.return_here()
-        home.redraw()
+        """Close every view but the list of runs, and open this run's overview."""
+        self.open_views[0].go_to_run(run_id)
 
     def visit(self, wanted: "type[View]") -> None:
         earlier = next((view for view in self.open_views if type(view) is wanted), None)
         if earlier is self:
             self.revisit()
+        elif earlier is self.open_views[0]:
+            earlier.run_id = self.run_id
+            earlier.return_here()
         elif self.run is None and wanted.NEEDS_RUN:
             self.notify("No run has been found")
         elif earlier and earlier._subject == self._subject:
@@ -116,11 +132,11 @@ class View(Screen[None]):
     def action_next_run(self) -> None:
         """A new view takes this one's place, so that nothing of the last run lingers in it."""
         if self.is_active and (run_id := self._next_run_id) is not None:
-            home = self.open_views[0]
             with self.app.batch_update():
                 self.go_to_run(run_id)
-                if self is not home:
-                    home.open(self.opened_from(home))
+                overview = self.open_views[-1]
+                if type(self) is not type(overview):
+                    self.app.push_screen(self.opened_from(overview))
 
     @property
     def _next_run_id(self) -> str | None:
@@ -137,7 +153,7 @@ class View(Screen[None]):
         self.redraw()
 
     def on_resize(self) -> None:
-        self.redraw()
+        self.call_next(self.redraw)  # once Textual has set the classes for the new size
 
     def _receive(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot

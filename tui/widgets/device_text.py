@@ -4,21 +4,8 @@ from textual.content import Content
 
 from runwatch.model.devices import Device
 from runwatch.model.metrics import GAUGED, DeviceMetric
-from runwatch.model.snapshot import Snapshot
 from runwatch.model.units import gib
 from runwatch.tui.widgets.styles import bar, join_with_dots, muted, severity_text
-
-_MAX_LISTED = 128
-
-
-def all_devices(snapshot: Snapshot) -> list[Content]:
-    """The devices of the hosts that answer: an old reading would pass for a current one."""
-    hosts = [host for host in snapshot.hosts if host.state == "ok"]
-    found = [(host.name, device) for host in hosts for device in host.devices]
-    text = [join_with_dots(name, describe(device)) for name, device in found[:_MAX_LISTED]]
-    if len(found) > _MAX_LISTED:
-        text.append(muted(f"and {len(found) - _MAX_LISTED:,} more"))
-    return text
 
 
 def describe(device: Device) -> Content:

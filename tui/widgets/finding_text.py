@@ -1,12 +1,13 @@
 """Findings, and whatever limits the view, as lines of text."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from textual.content import Content
 
 from runwatch.model.findings import Evidence, Finding, Severity
 from runwatch.model.snapshot import Host, Run, Snapshot
+from runwatch.outputs.reports.run_list import RunRow
 from runwatch.outputs.reports.wording import finding_title, host_status
 from runwatch.tui.widgets.styles import FAINT, marked, muted
 
@@ -38,6 +39,23 @@ def quoted(evidence: Evidence) -> Content:
 
 def advice(finding: Finding) -> Content:
     return Content.assemble(("  → ", "$accent"), finding.advice)
+
+
+def at_most(room: int, text: list[Content]) -> list[Content]:
+    if len(text) <= room + 1:
+        return text
+    return [*text[:room], muted(f"  {len(text) - room:,} more; f shows them all")]
+
+
+def trouble_elsewhere(others: Sequence[RunRow]) -> list[Content]:
+    """One line about the other runs that are in trouble, if there are any."""
+    if not others:
+        return []
+    worst = others[0]
+    which = "Another run" if len(others) == 1 else f"{len(others):,} other runs"
+    why = f", {worst.finding}" if worst.finding else ""
+    words = f"{which} in trouble (a lists all): {worst.name} {worst.state}{why}"
+    return [marked(worst.severity, words + (", …" if others[1:] else ""))]
 
 
 def notices(snapshot: Snapshot, run: Run | None, *, connecting: bool = True) -> list[Content]:

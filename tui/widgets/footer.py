@@ -9,10 +9,10 @@ from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.widget import Widget
 
+from runwatch.tui.views.base import View
 from runwatch.tui.widgets.styles import muted
 
 _GAP = "  "
-_LEADING = 2  # of a view's own keys
 
 
 class Priority(IntEnum):
@@ -21,7 +21,7 @@ class Priority(IntEnum):
     ALWAYS = auto()
     BACK = auto()
     LEADING = auto()
-    OTHER_VIEWS = auto()  # on the first screen, the other views matter more than its lesser keys
+    OTHER_VIEWS = auto()  # on the overview, the other views matter more than its lesser keys
     OWN = auto()
     GLOBAL = auto()
 
@@ -104,7 +104,9 @@ class Footer(Widget):
         if action in ("next_run", "replay_failure") or action.startswith("replay_seek"):
             # These are offered only where they apply.
             return Priority.LEADING
+        view = self.screen
+        assert isinstance(view, View)
         if active.node is not self.app:
-            return Priority.LEADING if position < _LEADING else Priority.OWN
-        at_home = self.screen is self.app.screen_stack[0]
-        return Priority.OTHER_VIEWS if at_home and action.startswith("visit") else Priority.GLOBAL
+            return Priority.LEADING if position < view.LEADING_KEYS else Priority.OWN
+        is_offered = view.OFFERS_VIEWS and action.startswith("visit")
+        return Priority.OTHER_VIEWS if is_offered else Priority.GLOBAL

@@ -11,8 +11,9 @@ from textual.widget import Widget
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.model.units import age, counted
 from runwatch.tui.replay import recorded_time, replay_label
+from runwatch.tui.run_rows import others_in_trouble
 from runwatch.tui.views.base import View
-from runwatch.tui.widgets.styles import join_with_dots, muted
+from runwatch.tui.widgets.styles import join_with_dots, marked, muted
 
 _SEPARATOR = muted(" / ")
 _MIN_BREADCRUMBS_WIDTH = 12  # cells, to which the age gives way
@@ -46,23 +47,32 @@ class TitleBar(Widget):
         self._arrived_at = at
 
     def show(self, snapshot: Snapshot, run: Run | None, page: str | None = None) -> None:
-        self._labels = _labels(snapshot, run)
+        self._labels = _labels(snapshot, run, on_overview=page is None)
         self.page = page
+        crumbs: list[tuple[Content, View | None]] = [*self._parent_crumbs(snapshot, run)]
+        if page and run and run.title not in (crumb.plain for crumb, _ in crumbs):
+            crumbs.append((Content(run.title), None))  # opened straight from a list of runs
         if page:
-            self._crumbs = [*self._parent_crumbs(run), (Content.styled(page, "bold"), None)]
-        else:
-            self._crumbs = [(_about(run), None)] if run else []
+            crumbs.append((Content.styled(page, "bold"), None))
+        elif run:
+            crumbs.append((_about(run), None))
+        self._crumbs = crumbs
         self._written_at = None
         if run and run.written_at is not None:
             self._written_at = self._arrived_at - max(snapshot.taken_at - run.written_at, 0)
         self._replayed = _replayed_times(snapshot, run)
         self.refresh()
 
-    def _parent_crumbs(self, run: Run | None) -> Iterator[tuple[Content, View]]:
+    def _parent_crumbs(self, snapshot: Snapshot, run: Run | None) -> Iterator[tuple[Content, View]]:
         below = takewhile(lambda view: view is not self.screen, self.app.screen_stack)
-        for view in (view for view in below if isinstance(view, View)):
-            pages = (bar.page for bar in view.query_children(TitleBar))
-            yield Content(next(pages, None) or (run.title if run else "overview")), view
+        views = [view for view in below if isinstance(view, View)]
+        for view in views:
+            page = next((bar.page for bar in view.query_children(TitleBar)), None)
+            if view is views[0]:
+                if len(snapshot.runs) != 1:
+                    yield Content("runs"), view
+            else:
+                yield Content(page or (run.title if run else "overview")), view
 
     def render(self) -> Content:
         left, right = self._left(), self._right()
@@ -105,14 +115,16 @@ class TitleBar(Widget):
         return crumbs
 
 
-def _labels(snapshot: Snapshot, run: Run | None) -> Content:
+def _labels(snapshot: Snapshot, run: Run | None, *, on_overview: bool) -> Content:
     """What must survive the narrowest terminal."""
     labels = [replay_label(snapshot.replay)] if snapshot.replay else []
     if snapshot.simulated:
         labels.append(Content.styled(" simulated ", "bold reverse $accent"))
-    if run and len(snapshot.runs) > 1:
+    if on_overview and run and len(snapshot.runs) > 1:
         position = [other.id for other in snapshot.runs].index(run.id) + 1
         labels.append(Content.styled(f"run {position} of {len(snapshot.runs)}", "$accent"))
+    if not on_overview and (others := others_in_trouble(snapshot, run)):
+        labels.append(marked(others[0].severity, counted(len(others), "other run")))
     if run and snapshot.loading:
         labels.append(Content.styled("loading…", "$accent"))
     return Content().join(label + "  " for label in labels)

@@ -103,6 +103,7 @@ async def test_one_key_switches_runs_and_the_choice_outlasts_a_new_order(watchin
     base = healthy()
     first, second = base.runs[0], replace(base.runs[0], id="node02:1234", step=77)
     async with watching(replace(base, runs=(first, second))) as terminal:
+        await terminal.press("enter")
         await terminal.sees("run 1 of 2", "next run")
         await terminal.press("r")
         await terminal.sees("run 2 of 2", "step 77")
@@ -160,7 +161,7 @@ async def test_runs_switch_from_another_view_and_the_overview_follows(watching):
     base = healthy()
     second = replace(base.runs[0], id="node02:1234", step=77)
     async with watching(replace(base, runs=(*base.runs, second))) as terminal:
-        await terminal.press("f", "r")
+        await terminal.press("enter", "f", "r")
         await terminal.sees("node02:1234 / findings")
         await terminal.press("escape")
         await terminal.sees("run 2 of 2", "step 77")

@@ -8,13 +8,15 @@ from itertools import groupby
 from textual.content import Content
 
 from runwatch.model.findings import Evidence, Finding
-from runwatch.model.snapshot import Run
+from runwatch.model.snapshot import Run, Snapshot
 from runwatch.model.units import counted
-from runwatch.outputs.reports.wording import finding_title
+from runwatch.outputs.reports.run_list import RunRow
+from runwatch.outputs.reports.wording import brief_verdict, finding_title
 from runwatch.tui.widgets import finding_text
-from runwatch.tui.widgets.styles import MUTED, muted
+from runwatch.tui.widgets.styles import MUTED, marked, muted
 
 _SYMPTOM_INDENT = 4
+_MAX_OTHER_RUNS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,7 @@ class FindingEntry:
     copied: str | None = None
     evidence: Evidence | None = None  # the line of a log that Enter opens
     fold: Hashable = None  # the finding whose symptoms Enter shows or hides
+    run_id: str | None = None  # the other run that Enter opens
     indent: int = 0
     wraps: bool = True
     leads: bool = False  # it is a finding's first line
@@ -48,6 +51,19 @@ def entries(
         if fold:
             yield from _symptoms(finding, key, key in unfolded)
         yield GAP
+
+
+def other_runs(rows: Sequence[RunRow], snapshot: Snapshot) -> Iterator[FindingEntry]:
+    if not rows:
+        return
+    yield FindingEntry(Content.styled("other runs in trouble", "bold"))
+    for row in rows[:_MAX_OTHER_RUNS]:
+        words = brief_verdict(row.run, snapshot)[1]
+        text = marked(row.severity, row.name) + f"  {words}"
+        yield FindingEntry(text, ("run", row.run.id), text.plain[2:], run_id=row.run.id)
+    if len(rows) > _MAX_OTHER_RUNS:
+        yield FindingEntry(muted(f"  {len(rows) - _MAX_OTHER_RUNS:,} more; a lists them all"))
+    yield GAP
 
 
 def notes(notices: Sequence[Content]) -> Iterator[FindingEntry]:

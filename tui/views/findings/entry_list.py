@@ -23,6 +23,7 @@ class EntryList(CursorList):
         Binding("enter", "choose('fold')", "symptoms", tooltip="Show or hide the symptoms"),
         Binding("n", "finding(1)", "Next finding", show=False),
         Binding("N", "finding(-1)", "Previous finding", show=False),
+        Binding("enter", "choose('run')", "open run", tooltip="Open the run under the cursor"),
     ]
 
     class Chosen(Message):
@@ -124,6 +125,8 @@ class EntryList(CursorList):
             self._enter = "fold"
         elif entry and entry.evidence:
             self._enter = "log"
+        elif entry and entry.run_id:
+            self._enter = "run"
         else:
             self._enter = None
         self.refresh_bindings()

@@ -9,8 +9,9 @@ from textual.binding import BindingType
 from runwatch.model.findings import Finding
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.outputs.reports import doubts
+from runwatch.tui.run_rows import others_in_trouble
 from runwatch.tui.views.base import BACK, View
-from runwatch.tui.views.findings.entries import GAP, FindingEntry, entries, notes
+from runwatch.tui.views.findings.entries import GAP, FindingEntry, entries, notes, other_runs
 from runwatch.tui.views.findings.entry_list import EntryList
 from runwatch.tui.views.log.view import LogView
 from runwatch.tui.widgets import finding_text
@@ -38,14 +39,15 @@ class FindingsView(View):
         findings = finding_text.findings_of(snapshot, run)
         notices = finding_text.notices(snapshot, run)
         nothing = _without_findings(snapshot, run)
-        wanted = (findings, run and run.cause, notices, self._unfolded, nothing)
+        others = list(other_runs(others_in_trouble(snapshot, run), snapshot))
+        wanted = (others, findings, run and run.cause, notices, self._unfolded, nothing)
         if wanted == self._drawn:
             return
         self._drawn = wanted
         found = list(entries(findings, run, self._unfolded)) or [FindingEntry(muted(nothing)), GAP]
         listed = self.query_one(EntryList)
         listed.border_title = _title(findings)
-        listed.show([*found, *notes(notices)])
+        listed.show([*found, *others, *notes(notices)])
 
     def text_to_copy(self) -> str | None:
         entry = self.query_one(EntryList).selected
@@ -58,6 +60,8 @@ class FindingsView(View):
             self.redraw()
             if entry.fold in self._unfolded:
                 self.query_one(EntryList).lift((entry.fold, "symptoms"))
+        elif entry.run_id:
+            self.go_to_run(entry.run_id)
         elif evidence := entry.evidence:
             self.open(LogView(self.feed, self.run_id, evidence))
 
@@ -70,7 +74,8 @@ def _without_findings(snapshot: Snapshot, run: Run | None) -> str:
     doubt = doubts.unread(run, snapshot) or doubts.worsening(run)
     if not doubt and (run.trend is None or run.trend.verdict == "too_early"):
         doubt = doubts.why_unjudged(run)
-    return f"Nothing has been found, but {doubt}." if doubt else "Nothing has been found."
+    nothing = "Nothing has been found" + (" in this run" if len(snapshot.runs) > 1 else "")
+    return f"{nothing}, but {doubt}." if doubt else f"{nothing}."
 
 
 def _title(findings: list[Finding]) -> str:

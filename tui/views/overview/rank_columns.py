@@ -1,7 +1,7 @@
-"""The columns of the rank table, what they sort by, and which of them fit a given width."""
+"""The columns of the rank table and what they sort by."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from rich.cells import cell_len
@@ -19,35 +19,12 @@ from runwatch.tui.views.overview.rank_arrays import (
     by_state,
     measure_from,
 )
+from runwatch.tui.widgets.columns import LAST_ESSENTIAL_PRIORITY, Column, Sort
 from runwatch.tui.widgets.rank_row import RankRow
 
-GAP = 2
-_LAST_ESSENTIAL_PRIORITY = 12  # of the priorities
+RankColumn = Column[RankRow, Measure]
+
 _GAUGE_PRIORITIES = {"util_percent": 6, "temp_c": 10}  # the others come last
-
-
-@dataclass(frozen=True, slots=True)
-class Sort:
-    name: str
-    measure: Measure
-    falling: bool = True  # whichever end is more often looked for comes first
-
-
-@dataclass(frozen=True, slots=True)
-class RankColumn:
-    heading: str
-    width: int
-    cell: Callable[[RankRow, int], Content]
-    priority: int  # 0 is always shown; the highest number is dropped first
-    sort: Sort | None = None
-    right: bool = True
-    grows_to: int = 0
-    drawn: bool = False  # a picture, of no use as text
-
-    def fit(self, text: Content) -> Content:
-        if self.right:
-            return text.right(self.width, ellipsis=True)
-        return text.truncate(self.width, ellipsis=True, pad=True)
 
 
 def _growth(values: Floats) -> float | None:
@@ -56,14 +33,14 @@ def _growth(values: Floats) -> float | None:
 
 def _gauge(metric: DeviceMetric) -> RankColumn:
     width = max(metric.width, len(metric.label))
-    priority = _GAUGE_PRIORITIES.get(metric.name, _LAST_ESSENTIAL_PRIORITY)
-    sort = Sort(metric.label, measure_from(lambda rank: metric.read(rank.device)))
+    priority = _GAUGE_PRIORITIES.get(metric.name, LAST_ESSENTIAL_PRIORITY)
+    sort: Sort[Measure] = Sort(metric.label, measure_from(lambda rank: metric.read(rank.device)))
     return RankColumn(metric.label.upper(), width, partial(cells.reading, metric), priority, sort)
 
 
 def _logged(metric: str, priority: int) -> RankColumn:
     label = metric_label(metric)
-    sort = Sort(label, measure_from(lambda rank: rank.latest.get(metric)))
+    sort: Sort[Measure] = Sort(label, measure_from(lambda rank: rank.latest.get(metric)))
     return RankColumn(
         label.upper(), max(len(label), 7), partial(cells.logged, metric), priority, sort
     )
@@ -122,35 +99,14 @@ def available_columns(ranks: Sequence[Rank]) -> list[RankColumn]:
     return [*columns, RankColumn("STATE", 15, cells.state, 0, _STATE, right=False, grows_to=32)]
 
 
-def fit_columns(columns: Sequence[RankColumn], width: int) -> list[RankColumn]:
-    """Take columns by priority while they fit, then give what is left to those that grow."""
-    taken: list[RankColumn] = []
-    for column in sorted(columns, key=lambda column: column.priority):
-        # A luxury must leave the others some room to grow.
-        room = width * 0.8 if column.priority > _LAST_ESSENTIAL_PRIORITY else width
-        if not column.priority or _width([*taken, column]) <= room:
-            taken.append(column)
-    kept = [column for column in columns if column in taken]
-    wanted = sum(column.grows_to - column.width for column in kept if column.grows_to)
-    share = min(max(width - _width(kept), 0) / wanted, 1)
-    return [
-        replace(column, width=column.width + int(max(column.grows_to - column.width, 0) * share))
-        for column in kept
-    ]
-
-
 def _drawing(
     heading: str,
     width: int,
     cell: Callable[[RankRow, int], Content],
     priority: int,
-    sort: Sort | None = None,
+    sort: Sort[Measure] | None = None,
     grows_to: int = 60,
 ) -> RankColumn:
     return RankColumn(
         heading, width, cell, priority, sort, right=False, grows_to=grows_to, drawn=True
     )
-
-
-def _width(columns: Sequence[RankColumn]) -> int:
-    return sum(column.width + GAP for column in columns) - GAP

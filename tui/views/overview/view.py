@@ -1,12 +1,13 @@
-"""The first screen: is the run healthy, which rank is not, and what is the evidence."""
+"""One run: is it healthy, which rank is not, and what is the evidence."""
 
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 
+from runwatch.model.feed import Feed
 from runwatch.model.metrics import LEADING, leading_metrics
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.outputs.reports.comparison import comparison_sentence
@@ -15,16 +16,15 @@ from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advic
 from runwatch.outputs.reports.wording import verdict
 from runwatch.tui.charts.small_chart import Chart
 from runwatch.tui.metrics import history, label
+from runwatch.tui.run_rows import only_run, others_in_trouble
 from runwatch.tui.views.base import View
-from runwatch.tui.views.overview import empty_state
 from runwatch.tui.views.overview.gauges import Gauges
 from runwatch.tui.views.overview.rank_pane import RankPane
 from runwatch.tui.views.overview.rank_table import RankTable
 from runwatch.tui.views.rank.view import RankView
-from runwatch.tui.widgets import finding_text
-from runwatch.tui.widgets.device_text import all_devices
+from runwatch.tui.widgets import empty_state, finding_text
 from runwatch.tui.widgets.footer import Footer
-from runwatch.tui.widgets.panes import ScrollPane, TextPane
+from runwatch.tui.widgets.panes import TextPane
 from runwatch.tui.widgets.rank_prompt import JUMP, ask_for_rank
 from runwatch.tui.widgets.styles import marked, muted, severity_text, wrap_hanging
 from runwatch.tui.widgets.title_bar import TitleBar
@@ -39,18 +39,32 @@ _MAX_CHARTS = 4
 class Overview(View):
     AUTO_FOCUS = "RankTable"
     DEFAULT_CSS = """
-    Overview #loading, Overview #evaluation, Overview #comparison { padding: 0 1; }
-    Overview #loading, Overview #evaluation { text-wrap: nowrap; text-overflow: ellipsis; }
-    Overview Gauges, Overview RankPane, Overview #charts, Overview #idle { display: none; }
+    Overview #others, Overview #loading, Overview #evaluation, Overview #comparison {
+        padding: 0 1;
+    }
+    Overview #others, Overview #loading, Overview #evaluation {
+        text-wrap: nowrap; text-overflow: ellipsis;
+    }
+    Overview Gauges, Overview RankPane, Overview #charts { display: none; }
     Overview.-tiny #evaluation, Overview.-tiny #comparison { max-height: 0; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [JUMP]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        JUMP,
+        Binding("escape", "back", "back", tooltip="Go back"),
+    ]
+    OFFERS_VIEWS = True
 
     _drawn: Snapshot | None = None
     _drawn_as: object = None
 
+    def __init__(self, feed: Feed, run_id: str | None = None, *, is_start: bool = False) -> None:
+        """`is_start`: the app opened on it, so there is no list that the user came from."""
+        super().__init__(feed, run_id)
+        self._is_start = is_start
+
     def compose(self) -> ComposeResult:
         yield TitleBar()
+        yield TextPane("others")
         yield TextPane("verdict")
         yield TextPane("loading")
         yield Gauges()
@@ -60,15 +74,13 @@ class Overview(View):
         yield TextPane("notices")
         yield TextPane("findings", title="findings")
         yield RankPane()
-        with ScrollPane(id="idle"):
-            yield TextPane("devices", title="devices")
         with Horizontal(id="charts"):
             yield from (Chart(metric, smooths=metric != "step_time_s") for metric in LEADING)
         yield Footer()
 
     def draw(self, snapshot: Snapshot) -> None:
-        if snapshot.runs and (self.run is None or (snapshot.loading and not self._chosen)):
-            self.run_id = snapshot.runs[0].id
+        if self.run is None:
+            self.run_id = only_run(snapshot) or self.run_id
         run = self.run
         self.query_one(TitleBar).show(snapshot, run)
         layout_key = (self.run_id, self.size, self.classes, self.app.theme)
@@ -82,20 +94,21 @@ class Overview(View):
 
     def _draw_all(self, snapshot: Snapshot, run: Run | None) -> None:
         self.query_one("#verdict", TextPane).show(
-            [_verdict(run, snapshot)] if run else empty_state.explanation(snapshot)
+            [_verdict(run, snapshot)] if run else _without_run(snapshot)
         )
         self.query_one(Gauges).show(run, snapshot.loading)
         loading = empty_state.progress(snapshot)
         self.query_one("#loading", TextPane).show(loading)
         compared = comparison_sentence(run.comparison) if run and run.comparison else None
-        taken = _FIXED_ROWS + len(loading) + self._draw_findings(snapshot, run)
+        others = finding_text.trouble_elsewhere(others_in_trouble(snapshot, run))
+        self.query_one("#others", TextPane).show(others)
+        taken = _FIXED_ROWS + len(others) + len(loading) + self._draw_findings(snapshot, run)
         trend = filter(None, (convergence_sentence(run), flat_loss_advice(run))) if run else ()
         taken += self._draw_sentence("#trend", muted(". ".join(trend)))
         taken += self._draw_evaluation(run)
         taken += self._draw_sentence("#comparison", Content(compared or ""))
         self._draw_ranks(snapshot, run)
         self._draw_charts(run, self.size.height - taken)
-        self._draw_devices(snapshot, run)
 
     def _draw_sentence(self, where: str, sentence: Content | None) -> int:
         """Return how many rows it takes."""
@@ -116,13 +129,13 @@ class Overview(View):
     def _draw_findings(self, snapshot: Snapshot, run: Run | None) -> int:
         """Return about how many rows they take."""
         room = max(self.size.height // 8, 1)
-        notices = _at_most(
+        notices = finding_text.at_most(
             room if run else 3 * room, finding_text.notices(snapshot, run, connecting=False)
         )
         notices = wrap_hanging(notices, self.size.width - 2)
         self.query_one("#notices", TextPane).show(notices)
         findings = finding_text.findings_of(snapshot, run)
-        text = _at_most(room, [finding_text.headline(finding) for finding in findings])
+        text = finding_text.at_most(room, [finding_text.headline(finding) for finding in findings])
         if findings and findings[0].active and (self.has_class("-tall") or run is None):
             first = findings[0]
             text[1:1] = [*map(finding_text.quoted, first.evidence[-1:]), finding_text.advice(first)]
@@ -149,21 +162,24 @@ class Overview(View):
                     chart.metric = metrics[figure]
                     chart.show(label(chart.metric, run), history(run, chart.metric))
 
-    def _draw_devices(self, snapshot: Snapshot, run: Run | None) -> None:
-        self.query_one("#idle").display = run is None
-        self.query_one("#devices", TextPane).show([] if run else all_devices(snapshot))
-
     def _place_focus(self) -> None:
         pane = self.query_one(RankPane)
         if not pane.display:
-            self.set_focus(None if self.run else self.query_one("#idle"))
+            self.set_focus(None)
         elif self.focused is None or pane not in self.focused.ancestors:
             self.set_focus(pane.table)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "jump":
             return self.focused is self.query_one(RankTable)
+        if action == "back":
+            return not (self._is_start and self.snapshot and len(self.snapshot.runs) == 1)
         return super().check_action(action, parameters)
+
+    def action_back(self) -> None:
+        if self.is_active:
+            self.open_views[0].run_id = self.run_id
+            self.app.pop_screen()
 
     def action_jump(self) -> None:
         ask_for_rank(self, self.query_one(RankTable).go_to)
@@ -178,7 +194,7 @@ def _verdict(run: Run, snapshot: Snapshot) -> Content:
     return (marked(severity, text) if severity else severity_text(None, text)).stylize("bold")
 
 
-def _at_most(room: int, text: list[Content]) -> list[Content]:
-    if len(text) <= room + 1:
-        return text
-    return [*text[:room], muted(f"  {len(text) - room:,} more; f shows them all")]
+def _without_run(snapshot: Snapshot) -> list[Content]:
+    if snapshot.runs:
+        return [Content("This run is no longer in view. Esc lists the others.")]
+    return empty_state.explanation(snapshot)

@@ -1,4 +1,4 @@
-"""What the overview says while it has no run to show, or has not yet read all of one."""
+"""What a view says while it has no run to show, or has not yet read all of them."""
 
 from textual.content import Content
 
