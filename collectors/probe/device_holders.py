@@ -5,6 +5,7 @@ import os
 import pwd
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Dict, Iterable, List, Optional, Sequence, Set
 
 from .frames import Message
@@ -44,8 +45,11 @@ def is_ours(process: Process) -> bool:
 
 def user_of(process: Process) -> Optional[str]:
     uid = _uid(process)
-    if uid is None:
-        return None
+    return None if uid is None else _user_name(uid)
+
+
+@lru_cache(maxsize=256)  # the answer may come from a directory server
+def _user_name(uid: int) -> str:
     with suppress(KeyError):
         return pwd.getpwuid(uid).pw_name
     return "uid {}".format(uid)

@@ -169,7 +169,7 @@ def _log_path(run: RunData) -> str:
     texts = [log for log in run.logs if not log.is_metric_file]
     paths = [tracker_folder(log.id.path) or log.id.path for log in texts or run.logs]
     if len(set(paths)) == 1:
-        return "stdin" if paths[0] == "-" else paths[0]
+        return "stdin" if paths[0] == "-" else paths[0].replace("/dev/fd/", "pipe-")
     shared = ""
     for pieces in zip(*map(_PIECE.findall, paths), strict=False):
         if len(set(pieces)) > 1:

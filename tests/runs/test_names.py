@@ -53,6 +53,7 @@ def test_a_live_run_takes_the_first_name_that_tells(stated, name):
         ("/home/alice/train.log", "train.log"),
         ("slurm-4130.out", "slurm-4130"),
         ("-", "stdin"),
+        ("/dev/fd/63", "pipe-63"),
     ],
 )
 def test_a_saved_log_is_named_by_its_path(path, name):

@@ -70,7 +70,10 @@ def trouble_first(rows: Iterable[RunRow]) -> list[RunRow]:
 
 
 def run_rows(snapshot: Snapshot) -> list[RunRow]:
-    return trouble_first(run_row(run, snapshot) for run in snapshot.runs)
+    """Troubled ones first. A launch that another has resumed is history, and comes last."""
+    resumed = {run.continues for run in snapshot.runs}
+    rows = trouble_first(run_row(run, snapshot) for run in snapshot.runs)
+    return sorted(rows, key=lambda row: row.run.id in resumed)
 
 
 def run_total(rows: Sequence[RunRow]) -> str:

@@ -37,6 +37,11 @@ def test_many_runs_get_an_index_with_the_troubled_first():
     assert text_of(*runs[:1]).split("\n\n")[1].startswith("== Run lark")
 
 
+def test_a_failure_that_was_resumed_follows_the_run_that_goes_on():
+    report = text_of(failed("Rank 3 raised"), Run("wren", "running", continues="broken"))
+    assert report.index("== Run wren") < report.index("== Run broken")
+
+
 def test_chosen_steps_without_a_step_time_say_so():
     def report(**columns):
         return text_of(snapshots.run_of(snapshots.table(**columns), chosen_steps=StepRange(1, 2)))
