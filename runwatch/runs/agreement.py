@@ -1,5 +1,7 @@
 """Tell by their losses whether two logs are of the same training."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -56,7 +58,7 @@ def _rounding(values: _Values) -> float:
     finite = values[abs(values) < _LARGEST_ROUNDED]
     if all(float(f"{value:.4g}") == value for value in finite[:: len(finite) // 32 + 1]):
         largest = float(np.abs(finite).max(initial=1))
-        significant = 5.1e-4 * 10.0 ** np.floor(np.log10(largest))  # as the Trainer prints them
+        significant = 5.1e-4 * 10.0 ** math.floor(math.log10(largest))  # as the Trainer prints them
     else:
         significant = 0.0
     for decimals in range(2, 7):
