@@ -147,6 +147,8 @@ class Probe:
             self._surveyed.set()
             if discovers:
                 inventory.add({p: s for p, s in jobs.sources.items() if p not in elsewhere})
+            if self._settings.get("latest_only") and not all(r["presumed"] for r in jobs.ranks):
+                remembered = []
             gone = inventory.add_remembered([p for p in remembered if p not in jobs.sources])
             remembered = []
             patterns = inventory.expand_patterns()

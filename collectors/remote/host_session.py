@@ -52,6 +52,7 @@ class SharedState:
     stopping: threading.Event
     emit: Callable[[Reading], None]
     mark_caught_up: Callable[[str], None]  # this host no longer holds back CaughtUp
+    latest_only: bool = False  # read remembered logs only on an idle host, and only its last job's
 
 
 class HostSession:
@@ -147,7 +148,7 @@ class HostSession:
     def _watch(self, channel: Channel) -> None:
         plan, shared = self._plan, self._shared
         known = shared.assignments.logs_on(plan.name)
-        remembered = self._remembered_logs.paths_to_read(time.time())
+        remembered = self._remembered_logs.paths_to_read(time.time(), shared.latest_only)
         settings = {
             "interval_s": shared.interval_s,
             "patterns": [*plan.logs, *shared.extra_logs],
@@ -157,6 +158,7 @@ class HostSession:
             "known": list(known),
             "marks": {path: log.marks for path, log in known.items()},
             "remembered": [] if shared.extra_logs else remembered,
+            "latest_only": shared.latest_only,
         }
         connection = ProbeConnection(channel, settings | plan.settings)
 

@@ -73,9 +73,10 @@ class RememberedLogs:
         self._launches: dict[tuple[int, int], set[str]] = {}
         self._surveyed = False
 
-    def paths_to_read(self, now: float) -> list[str]:
+    def paths_to_read(self, now: float, latest_only: bool = False) -> list[str]:
         """What to read when the host is first seen, beside the logs of its running jobs."""
-        return [] if self._surveyed else sorted(_still_wanted(self._saved, now))
+        since = math.inf if latest_only else now - _KEEP_ENDED_S
+        return [] if self._surveyed else sorted(_still_wanted(self._saved, since))
 
     def update(self, survey: Message, now: float) -> None:
         self._surveyed = True
@@ -91,17 +92,17 @@ class RememberedLogs:
             logs[path] = self._saved[path] or float(now)
         for paths in running.values():
             logs.update(dict.fromkeys(paths))
-        logs = _still_wanted(logs, now)
+        logs = _still_wanted(logs, now - _KEEP_ENDED_S)
         if self._store and logs != self._saved:
             self._saved = logs
             self._store.save(self._host, logs)
 
 
-def _still_wanted(logs: Mapping[str, float | None], now: float) -> dict[str, float | None]:
-    """The logs of the latest jobs, and of as many of the last day's as there is room for."""
+def _still_wanted(logs: Mapping[str, float | None], since: float) -> dict[str, float | None]:
+    """The logs of the latest jobs, and of those that ended after `since` while there is room."""
     ended_at = {path: at or math.inf for path, at in logs.items()}
     last_end = max(ended_at.values(), default=0)
     latest = [path for path, at in ended_at.items() if at == last_end]
-    recent = [path for path, at in ended_at.items() if now - _KEEP_ENDED_S < at < last_end]
+    recent = [path for path, at in ended_at.items() if since < at < last_end]
     recent.sort(key=lambda path: (-ended_at[path], path))
     return {path: logs[path] for path in (*latest, *recent[:_MAX_ENDED_LOGS])}

@@ -41,6 +41,7 @@ class HostSource:
         interval_s: float,
         previews: bool,
         store: RememberedLogStore | None = None,
+        latest_only: bool = False,
         assignments: LogAssignments | None = None,
     ) -> None:
         self._stopping = threading.Event()
@@ -53,6 +54,7 @@ class HostSource:
             previews=previews,
             assignments=assignments or LogAssignments(),
             store=store,
+            latest_only=latest_only,
             stopping=self._stopping,
             emit=self._report,
             mark_caught_up=self._mark_caught_up,

@@ -77,9 +77,16 @@ def build_sources(options: Options, targets: Targets, *, previews: bool) -> list
 
         logs = options.logs if named else tuple(map(_absolute_pattern, options.logs))
         store = RememberedLogStore(state_folder() / "hosts")
+        # A check of today's job must not fail for the job before it.
+        is_check = options.until_done or options.fail_on is not None
         sources.append(
             HostSource(
-                plans, extra_logs=logs, interval_s=options.interval, previews=previews, store=store
+                plans,
+                extra_logs=logs,
+                interval_s=options.interval,
+                previews=previews,
+                store=store,
+                latest_only=is_check,
             )
         )
     if paths:

@@ -45,8 +45,10 @@ def node(tmp_path):
     return plan
 
 
-def look(store, *plans):
-    source = HostSource(plans, extra_logs=(), interval_s=0.1, previews=False, store=store)
+def look(store, *plans, **options):
+    source = HostSource(
+        plans, extra_logs=(), interval_s=0.1, previews=False, store=store, **options
+    )
     with listening(source) as heard:
         return heard.caught_up()
 
@@ -80,6 +82,15 @@ def test_a_job_that_died_is_read_beside_a_running_one(node, store, tmp_path):
     heard = look(store, node("a"))
     assert (read(heard), heard.of(LogProblem)) == (set(), [])
     eventually(lambda: store.load("a") == {})
+
+
+@pytest.mark.cluster
+def test_a_check_sees_only_a_hosts_latest_job(node, store, tmp_path):
+    (tmp_path / "old.log").write_text("step 1\n")
+    store.save("a", {str(tmp_path / "old.log"): None})
+    assert read(look(store, node("a", "new.log"), latest_only=True)) == {"new.log"}
+    assert read(look(store, node("a"), latest_only=True)) == {"new.log"}
+    assert read(look(store, node("a"))) == {"new.log", "old.log"}
 
 
 def test_the_newest_checkpoints_state_is_recalled(tmp_path):
