@@ -1,19 +1,17 @@
 """Which launch continues which. Where two answers fit, there is no link."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
 from runwatch.findings.trainings.extent import Extent, same_folder
 from runwatch.model.snapshot import Run
 
-_MAX_CANDIDATES = 256  # more runs than this at one step are a sweep, and only a path picks one
+_MAX_CANDIDATES = 32  # more runs than this at one step are a sweep, and only a path picks one
 _COPY_TIME_S = 60.0  # files that were copied together have times this close, in any order
-_NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +27,7 @@ def find_chains(runs: Sequence[Run]) -> list[tuple[Link, ...]]:
     """Each chain of two or more runs, oldest first."""
     extents = [Extent.of(run) for run in runs]
     builder = _ChainBuilder(extents)
-    for extent in sorted(extents, key=_undated_order):
+    for extent in sorted(extents, key=attrgetter("undated_order")):
         if extent.start_step:
             builder.add(extent)
     return builder.chains()
@@ -44,11 +42,8 @@ class _ChainBuilder:
         self._parents: dict[Extent, Extent] = {}
         self._forked: set[Extent] = set()
         self._starts = np.array([each.start_step for each in extents], float)
-        self._ends = np.array([_reach(each) for each in extents], float)
-        self._by_folder: defaultdict[tuple[str, ...], list[Extent]] = defaultdict(list)
-        for extent in extents:
-            if extent.saves_to:
-                self._by_folder[extent.saves_to].append(extent)
+        self._ends = np.array([each.reach for each in extents], float)
+        self._folder_hashes = np.array([hash(each.saves_to) for each in extents])
 
     def add(self, child: Extent) -> None:
         parent = self._parent_of(child)
@@ -83,10 +78,13 @@ class _ChainBuilder:
 
     def _parent_of(self, child: Extent) -> Extent | None:
         step = child.start_step
-        reached = np.flatnonzero((self._starts < step) & (step <= self._ends))
-        nearby = self._by_folder.get(child.loaded_from, [])
-        if len(reached) <= _MAX_CANDIDATES:
-            nearby = [self._extents[index] for index in reached]
+        reached = (self._starts < step) & (step <= self._ends)
+        folder = child.loaded_from or child.saves_to
+        if folder and reached.sum() > _MAX_CANDIDATES:
+            reached &= self._folder_hashes == hash(folder)
+        if reached.sum() > _MAX_CANDIDATES and not folder:
+            return None
+        nearby = (self._extents[index] for index in np.flatnonzero(reached).tolist())
         fitting = [each for each in nearby if _may_continue(each, child)]
         by_path = [each for each in fitting if _loaded_by_path(each, child)]
         fitting = by_path or fitting
@@ -110,22 +108,20 @@ class _ChainBuilder:
         self._chain_of.update(dict.fromkeys(chain, chain))
 
 
-def _reach(extent: Extent) -> int:
-    """The furthest step that it can have saved. That may lie just past its last record."""
-    last_record = -1 if extent.run.step is None else extent.run.step + extent.spacing - 1
-    return max([last_record, *extent.saved_steps])
-
-
 def _may_continue(parent: Extent, child: Extent) -> bool:
     before, after, step = parent.run, child.run, child.start_step
-    if not parent.start_step < step <= _reach(parent) or _overlap(parent, child):
+    if _overlap(parent, child):
         return False
     if before.state == "finished" and step < (before.step or 0) - parent.spacing:
         return False  # a branch from the middle of a finished run
     if _only_evaluates(before, after, step):
         return False
-    if _loaded_by_path(parent, child):
-        return True
+    return _loaded_by_path(parent, child) or _looks_alike(parent, child)
+
+
+def _looks_alike(parent: Extent, child: Extent) -> bool:
+    """Where no path links them: something must agree, and nothing may speak against it."""
+    before, after = parent.run, child.run
     if same_folder(parent.saves_to, child.loaded_from) is False:
         return False
     if _differ(before.user, after.user) or _differ(before.script, after.script):
@@ -211,12 +207,5 @@ def _differ(one: object, other: object) -> bool:
 
 def _in_order(extents: list[Extent]) -> list[Extent]:
     if all(each.stamps for each in extents):
-        return sorted(extents, key=lambda each: each.stamps or ())
-    return sorted(extents, key=_undated_order)
-
-
-def _undated_order(extent: Extent) -> tuple[int, bool, float, str]:
-    """By the step resumed, with failed ones first; then by start, and by the numbers in the id."""
-    run = extent.run
-    padded_id = _NUMBER.sub(lambda digits: digits[0].zfill(20), run.id)
-    return extent.start_step, run.state != "failed", run.started_at or 0, padded_id
+        return sorted(extents, key=attrgetter("stamps"))
+    return sorted(extents, key=attrgetter("undated_order"))

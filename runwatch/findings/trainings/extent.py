@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -15,7 +16,7 @@ _NUMBER = re.compile(r"\d+")
 _NEWEST = re.compile(r"last|latest", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Extent:
     """What linking needs to know of a run."""
 
@@ -38,12 +39,12 @@ class Extent:
             run, first_step, spacing, stamps, _folder(run.resumed_from), _folder(run.checkpoint)
         )
 
-    @property
+    @cached_property
     def stated_step(self) -> int | None:
         """The step of the checkpoint that it says it loaded."""
         return self.run.resumed_from.step if self.run.resumed_from else None
 
-    @property
+    @cached_property
     def start_step(self) -> int:
         """The step that it went on from; 0 if it counts from the beginning, as a fine-tune does."""
         if self.first_step is None:
@@ -54,10 +55,22 @@ class Extent:
         has_spacing = len(self.run.table) > 1
         return before_first if has_spacing and before_first >= max(self.spacing, 2) else 0
 
-    @property
+    @cached_property
     def saved_steps(self) -> set[int]:
         newest = self.run.checkpoint.step if self.run.checkpoint else None
         return {*self.run.checkpoints, *([] if newest is None else [newest])}
+
+    @cached_property
+    def reach(self) -> int:
+        """The furthest step that it can have saved. That may lie just past its last record."""
+        last_record = -1 if self.run.step is None else self.run.step + self.spacing - 1
+        return max([last_record, *self.saved_steps])
+
+    @cached_property
+    def undated_order(self) -> tuple[int, bool, float, str]:
+        """By the step resumed, with failed ones first; then by start, and by the id's numbers."""
+        padded_id = _NUMBER.sub(lambda digits: digits[0].zfill(20), self.run.id)
+        return self.start_step, self.run.state != "failed", self.run.started_at or 0, padded_id
 
 
 def same_folder(one: tuple[str, ...], other: tuple[str, ...]) -> bool | None:

@@ -55,9 +55,10 @@ class TrainingTracker:
     ) -> Training:
         """Adds its findings to `found`, under the runs where they showed."""
         by_id = {run.id: run for run in runs}
+        kept_until = _kept_until(chain, runs)
         launches, times = [], []
         for index, (link, run) in enumerate(zip(chain, runs, strict=True)):
-            launch, time = self._launch(run, link, _kept_until(run, chain[index:]))
+            launch, time = self._launch(run, link, kept_until[index])
             if index:
                 launch = replace(launch, changes=changed_settings(runs[index - 1], run))
             launches.append(launch)
@@ -119,15 +120,14 @@ def _identity(run: Run) -> tuple[object, ...]:
     return run.id, run.state, last_step, records, len(run.restarts), stated
 
 
-def _kept_until(run: Run, chain_from_run: Sequence[Link]) -> int:
-    """The last of its steps that the training has built on, or still can."""
-    own, *later = chain_from_run
-    last_step = run.step or own.resumed_at
-    if later:
-        last_step = min(last_step, *(link.resumed_at for link in later))
-    else:
-        last_step -= run.steps_lost or 0
-    return max(last_step, own.resumed_at)
+def _kept_until(chain: Sequence[Link], runs: Sequence[Run]) -> list[int]:
+    """For each launch, the last of its steps that the training has built on, or still can."""
+    kept = []
+    limit = (runs[-1].step or 0) - (runs[-1].steps_lost or 0)
+    for link, run in zip(reversed(chain), reversed(runs), strict=True):
+        kept.append(max(min(run.step or 0, limit), link.resumed_at))
+        limit = min(limit, link.resumed_at) if len(kept) > 1 else link.resumed_at
+    return kept[::-1]
 
 
 def _amended(run: Run, continues: str | None, findings: list[Finding] | None) -> Run:
