@@ -139,7 +139,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def main() -> int:
-    wanted = sys.argv[1:] or [*OPENERS, "idle"]
+    wanted = sys.argv[1:] or [*ROUNDS, "idle"]
     views = [name for name in wanted if name != "idle"]
     cheap = "idle" not in wanted or idling_is_cheap()
     quick = not views or asyncio.run(keys_are_quick(views))

@@ -156,6 +156,9 @@ class RunwatchApp(TerminalApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if (action, parameters) == ("visit", ("runs",)):
             return bool(self.snapshot and (self.snapshot.hosts or len(self.snapshot.runs) != 1))
+        if (action, parameters) == ("visit", ("training",)):
+            run_id = self.screen.run_id if isinstance(self.screen, View) else None
+            return bool(self.snapshot and self.snapshot.training_of(run_id))
         return self._playback is not None or not action.startswith("replay_")
 
     def action_pause(self) -> None:

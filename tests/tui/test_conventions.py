@@ -15,7 +15,7 @@ from runwatch.tui.widgets.styles import MUTED
 from tests.support.program import runwatch
 from tests.support.snapshots import HOSTILE, NOW, healthy, hung, troubled
 
-PLACE_KEYS = [key for name, (key, *_) in VIEWS.items() if name != "runs"]
+PLACE_KEYS = [key for name, (key, *_) in VIEWS.items() if name not in ("runs", "training")]
 at_both_ends = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=str)
 
 

@@ -1,13 +1,12 @@
 """A training in words: its launches, what changed between them, and where its time went."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 from runwatch.model.job_config import SETTINGS, VERSIONS
 from runwatch.model.metrics import leading_metrics, metric_value
-from runwatch.model.snapshot import Run, Snapshot
+from runwatch.model.snapshot import Run
 from runwatch.model.steps import Series, StepTable
 from runwatch.model.training import Launch, Training
 from runwatch.model.units import UNKNOWN, counted, duration
@@ -118,12 +117,6 @@ def as_one_run(training: Training) -> Run:
         restarts=tuple(restarts[1:]),
         findings=training.findings,
     )
-
-
-def only_training(snapshot: Snapshot, training: Training) -> Snapshot:
-    """What a report on this training covers."""
-    runs = tuple(run for run in snapshot.runs if run.id in training.runs)
-    return replace(snapshot, runs=runs, trainings=(training,))
 
 
 def _curve(run: Run) -> Iterator[Block]:
