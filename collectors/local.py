@@ -8,11 +8,21 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from runwatch.collectors.probe.checkpoints import LOOK_INTERVAL_S, checkpoints_in
 from runwatch.collectors.probe.folders import REST_FACTOR, logs_in
 from runwatch.collectors.probe.ranges import read_range
 from runwatch.collectors.probe.tail import CHUNK_BYTES, FileChunk, Tail, describe_read_error
+from runwatch.model.checkpoint_names import folder_of_log
 from runwatch.model.problem import Problem
-from runwatch.model.readings import CaughtUp, LogChunk, LogId, LogProblem, Reading
+from runwatch.model.readings import (
+    CaughtUp,
+    CheckpointReading,
+    FoundCheckpoint,
+    LogChunk,
+    LogId,
+    LogProblem,
+    Reading,
+)
 
 STANDARD_INPUT = "-"
 MAX_FILES = 4096
@@ -41,6 +51,7 @@ class FileSource:
         self._seen: set[str] = set()
         self._real_paths: set[str] = set()
         self._problems: dict[str, str] = {}
+        self._checkpoints_due_at = 0.0
         self._behind = 0
         self._lock = threading.Lock()
 
@@ -77,6 +88,7 @@ class FileSource:
     def _catch_up(self, paths: list[str]) -> None:
         self._search(paths)
         self._read_all(previews=False)
+        self._find_checkpoints()
         self._mark_caught_up()
 
     def _follow(self, paths: list[str]) -> None:
@@ -88,6 +100,16 @@ class FileSource:
                 self._search(paths)
                 search_at = started + REST_FACTOR * (time.monotonic() - started)
                 self._read_all()
+            self._find_checkpoints()
+
+    def _find_checkpoints(self) -> None:
+        if (started := time.monotonic()) < self._checkpoints_due_at:
+            return
+        for folder in dict.fromkeys(map(folder_of_log, self._tails)):
+            if found := tuple(FoundCheckpoint(*each) for each in checkpoints_in([folder])):
+                self._report(CheckpointReading(None, time.time(), folder, found))
+        rest_s = max(LOOK_INTERVAL_S, REST_FACTOR * (time.monotonic() - started))
+        self._checkpoints_due_at = started + rest_s
 
     def _search(self, paths: list[str]) -> None:
         earlier = list(self._tails.values())

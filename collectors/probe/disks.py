@@ -41,14 +41,14 @@ def written_folders(ranks: List[Tuple[Process, List[str]]]) -> Dict[Folder, Set[
         root = roots.setdefault(read_link(home + "ns/mnt") or ours, home + "root")
         working = read_link(home + "cwd")
         if working:
-            outputs = _outputs(tuple(process.image.argv), working)
+            outputs = output_folders(tuple(process.image.argv), working)
             for path in [working, *outputs, *map(os.path.dirname, filter(os.path.isabs, logs))]:
                 folders.setdefault(Folder(root, path), set()).add(process.pid)
     return folders
 
 
 @lru_cache(maxsize=256)
-def _outputs(argv: Tuple[str, ...], working: str) -> List[str]:
+def output_folders(argv: Tuple[str, ...], working: str) -> List[str]:
     return named_folders(argv, working, _WRITTEN_OPTION)
 
 

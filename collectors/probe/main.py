@@ -11,6 +11,7 @@ import traceback
 from contextlib import suppress
 from typing import Callable, Dict, Iterator, List, Set
 
+from .checkpoints import CheckpointFinder
 from .checkup import checkup
 from .device_tools import ChildProcesses, ToolRunner
 from .disks import DiskMeter, Folder, written_folders
@@ -132,7 +133,7 @@ class Probe:
             finds_metrics=discovers,
             slurm_job=self._settings.get("slurm_job", ""),
         )
-        inventory = self._inventory
+        inventory, checkpoints = self._inventory, CheckpointFinder()
         remembered = self._settings.get("remembered", [])
         while True:
             self._listed_changed.clear()
@@ -169,6 +170,7 @@ class Probe:
                 "overflowed": patterns.overflowed,
                 "stalled": stalled_mounts(),
                 "gone": gone,
+                "checkpoints": checkpoints.find(jobs.ranks, ranks, list(inventory.sources)),
             }
             self._send(survey, b"")
             self._listed_changed.wait(self._settings["interval_s"])

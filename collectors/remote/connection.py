@@ -29,7 +29,7 @@ NO_PYTHON = (
 )
 
 # The modules of the model that the probe imports.
-SHARED_MODULES = ("metric_files", "metric_names")
+SHARED_MODULES = ("checkpoint_names", "metric_files", "metric_names")
 
 _READY = b"runwatch-probe:ready\n"
 _NO_PYTHON = b"runwatch-probe:no-python\n"

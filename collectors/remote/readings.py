@@ -13,7 +13,9 @@ from runwatch.collectors.remote.log_assignment import BackfillPacer, LogAssignme
 from runwatch.collectors.remote.validation import validated
 from runwatch.model.devices import Holder
 from runwatch.model.readings import (
+    CheckpointReading,
     Checkup,
+    FoundCheckpoint,
     KernelReading,
     LogChunk,
     LogId,
@@ -34,6 +36,7 @@ _UNDECIDED = "the search for it has not ended; check that its file system respon
 _DEAD_MOUNT = "{} does not answer, so no log on it can be read; check its server and the network"
 _FULL = f"no new log is read there, since {MAX_LOGS:,} are followed already; start runwatch again"
 _MAX_RANKS = 1024
+_MAX_CHECKPOINTS = 64
 _ABSENT_KEPT = 64  # start times; an elastic launcher is out of sight between two attempts
 
 
@@ -47,6 +50,14 @@ def read_checkup(host: str, frame: ProbeFrame) -> Checkup:
         clock_ahead_s=message["time"] - frame.at,
         py_spy=message["py_spy"] and PySpy(**message["py_spy"]),
     )
+
+
+def _read_checkpoints(host: str, at: float, report: Message) -> CheckpointReading:
+    found = tuple(
+        FoundCheckpoint(each["step"], each["path"], at - each["age_s"], each["confirmed"])
+        for each in report["found"][:_MAX_CHECKPOINTS]
+    )
+    return CheckpointReading(host, at, report["folder"], found, report["launcher_pid"])
 
 
 class SystemReportReader:
@@ -177,6 +188,8 @@ class JobReportReader:
             notes = [*notes, _FULL]
         holders = tuple(Holder(**holder) for holder in survey["holders"])
         boot_id = self.boot_id or None
+        for report in survey.get("checkpoints", []):  # first, so that a death is told with them
+            self._emit(_read_checkpoints(self._host, frame.at, report))
         self._emit(ProcessReading(self._host, frame.at, ranks, tuple(notes), holders, boot_id))
         self._report_problem_once(survey["unmatched"], _NO_MATCH, frame.at)
         # Under the pattern's own name, the complaint would be withdrawn once one log is read.

@@ -2,9 +2,10 @@
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runwatch.model import hostlist
 from runwatch.model.readings import JobState
@@ -53,6 +54,7 @@ class SlurmJob:
     time_limit: str | None = None
     exit_code: int | None = None
     signal: int | None = None
+    ends_at: float | None = field(default=None, compare=False)  # at its limit, on our clock
 
 
 def parse_records(shown: str) -> list[Fields]:
@@ -92,7 +94,22 @@ def job_from_record(record: Fields) -> SlurmJob:
         time_limit=fields.get("TimeLimit"),
         exit_code=_number(exit_code),
         signal=_number(signal) or None,
+        ends_at=_end_time(fields) if state == "running" else None,
     )
+
+
+def _end_time(fields: Fields) -> float | None:
+    """From two durations, since EndTime is in the cluster's zone and in any format."""
+    limit_s, used_s = (_seconds(fields.get(key, "")) for key in ("TimeLimit", "RunTime"))
+    return None if limit_s is None or used_s is None else time.time() + limit_s - used_s
+
+
+def _seconds(text: str) -> int | None:
+    found = re.fullmatch(r"(?:(\d{1,5})-)?(\d\d):(\d\d):(\d\d)", text)
+    if not found:
+        return None
+    days, hours, minutes, seconds = map(int, found.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
 def _expand(pattern: str, fields: Fields, batch_host: str) -> str:

@@ -141,6 +141,7 @@ class SlurmSource:
             job.exit_code,
             job.signal,
             error,
+            job.ends_at,
         )
         self._on_reading(reading)
 

@@ -1,11 +1,13 @@
 """How trainers put a step in a checkpoint's name. The probe takes this file along: Python 3.6."""
 
+import os
 import re
 from typing import NamedTuple, Optional
 
 _NUMBERED = re.compile(
     r"(?:^checkpoint-(?=\d+$)|(?<![a-z])(?:steps?|iter(?:ation)?)[-_=]?)(\d{1,12})(?![\dA-Za-z])"
 )
+_BELOW_OUTPUT = re.compile(r"(^|/)checkpoint-[\d*]+$|/runs/[A-Z][a-z]{2}\d\d_[^/]+$")
 
 
 class NumberedPath(NamedTuple):
@@ -32,3 +34,8 @@ def numbered_part(path: str) -> Optional[NumberedPath]:
         if found is None or found.step == step:
             found = NumberedPath("/".join(parts[:end]), step)
     return found
+
+
+def folder_of_log(path: str) -> str:
+    """Where checkpoints may lie beside it. The Trainer's metric files are a level or two down."""
+    return _BELOW_OUTPUT.sub("", os.path.dirname(path)) or os.curdir

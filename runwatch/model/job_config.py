@@ -29,6 +29,7 @@ SETTINGS = {
     "context_parallel": "context parallel",
     "expert_parallel": "expert parallel",
     "zero_stage": "ZeRO stage",
+    "save_interval": "steps between checkpoints",
 }
 VERSIONS = {
     "cann": "CANN",

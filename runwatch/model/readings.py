@@ -189,6 +189,25 @@ class LogProblem:
 
 
 @dataclass(frozen=True, slots=True)
+class FoundCheckpoint:
+    step: int
+    path: str
+    saved_at: float
+    confirmed: bool  # False for a single file, which shows no sign of being whole
+
+
+@dataclass(frozen=True, slots=True)
+class CheckpointReading:
+    """The latest checkpoints in a launch's output folders, or else beside the logs in `folder`."""
+
+    host: str | None  # None for this machine's files
+    at: float
+    folder: str
+    found: tuple[FoundCheckpoint, ...]
+    launcher_pid: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class JobReading:
     """The scheduler's state of the job to which every rank and log belongs."""
 
@@ -201,6 +220,7 @@ class JobReading:
     exit_code: int | None = None
     signal: int | None = None
     error: str | None = None  # what could not be learnt, and the remedy
+    ends_at: float | None = None  # when a running job reaches its time limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,7 +233,7 @@ class CaughtUp:
 HostReading = (
     HostStatus | DeviceReading | ProcessReading | SystemReading | KernelReading | StackReading
 )
-Reading = HostReading | Checkup | LogChunk | LogProblem | JobReading | CaughtUp
+Reading = HostReading | Checkup | LogChunk | LogProblem | CheckpointReading | JobReading | CaughtUp
 
 
 class Source(Protocol):

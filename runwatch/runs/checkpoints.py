@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +12,9 @@ from runwatch.model.text import sanitize
 
 _MAX_SAVES = 64
 _FIRST_RESUMABLE_STEP = 2  # converted base models are stored as step 0 or 1
+# A checkpoint's number below this share of the log's step counts something else, such as epochs.
+MIN_SHARE_OF_STEP = 0.6
+_MAX_FIRST_STEP_FACTOR = 20  # the same for a load, whose first record may be far off
 
 
 class LoggedCheckpoint(NamedTuple):
@@ -36,11 +38,11 @@ class CheckpointHistory:
     def __init__(self) -> None:
         self.saves: deque[LoggedCheckpoint] = deque(maxlen=_MAX_SAVES)
         self.resumed_from: Checkpoint | None = None  # before its first step
+        self.first_step: int | None = None
         self._loaded: Checkpoint | None = None  # since its last save
         self._load_is_checked = True
         self._begun: _BegunSave | None = None
         self._confirms_saves = False
-        self._has_steps = False
 
     @property
     def newest(self) -> LoggedCheckpoint | None:
@@ -85,29 +87,39 @@ class CheckpointHistory:
         loaded = self._loaded
         if loaded and not self._load_is_checked and step < (loaded.step or 0) - 1:
             self._loaded = None
-            if not self._has_steps:
+            if self.first_step is None:
                 self.resumed_from = None
-        self._has_steps = self._load_is_checked = True
+        elif loaded and not self._load_is_checked and _is_far_below(loaded, step):
+            self._loaded = replace(loaded, step=None) if loaded.path else None
+            if self.first_step is None:
+                self.resumed_from = self._loaded
+        self._load_is_checked = True
+        if self.first_step is None:
+            self.first_step = step
 
     def _begin(self, mark: Mark, reached: int | None) -> None:
-        named, begun = _named_by(mark), self._begun
-        if begun and _is_same_save(begun, named, reached):
-            logged = begun.logged._replace(checkpoint=_merged(begun.logged.checkpoint, named))
+        named, begun = _in_log_steps(_named_by(mark), reached), self._begun
+        # One save takes several lines, and those that give no step have the log's.
+        if begun and named.step in (begun.logged.checkpoint.step, begun.reached or None):
+            first = begun.logged.checkpoint
+            merged = Checkpoint(first.step, first.path or named.path)
+            logged = begun.logged._replace(checkpoint=merged)
             self._begun = _BegunSave(logged, begun.reached, begun.background or mark.background)
             return
         if begun and begun.background:
             self._complete_unconfirmed()
-        step = reached if named.step is None else named.step
-        logged = LoggedCheckpoint(replace(named, step=step), mark.time)
-        self._begun = _BegunSave(logged, reached or 0, mark.background)
+        self._begun = _BegunSave(LoggedCheckpoint(named, mark.time), reached or 0, mark.background)
 
     def _confirm(self, mark: Mark, reached: int | None) -> None:
         named, begun = _named_by(mark), self._begun
         self._confirms_saves = True
-        if begun and named.step in (None, begun.logged.checkpoint.step):
-            named, self._begun = _merged(begun.logged.checkpoint, named), None
-        step = reached if named.step is None else named.step
-        self._add_save(LoggedCheckpoint(replace(named, step=step), mark.time))
+        begun_at = begun.logged.checkpoint.step if begun else None
+        if begun and (named.step is None or abs(named.step - (begun_at or 0)) <= 1):
+            path = begun.logged.checkpoint.path or named.path
+            named, self._begun = Checkpoint(named.step or begun_at, path), None
+        else:
+            named = _in_log_steps(named, reached)
+        self._add_save(LoggedCheckpoint(named, mark.time))
 
     def _complete_unconfirmed(self) -> None:
         begun, self._begun = self._begun, None
@@ -129,23 +141,8 @@ class CheckpointHistory:
             named = _merged(self._loaded, named)
         is_base_model = named.step is not None and named.step < _FIRST_RESUMABLE_STEP
         self._loaded, self._load_is_checked = None if is_base_model else named, False
-        if not self._has_steps:
+        if self.first_step is None:
             self.resumed_from = self._loaded
-
-
-def newest_logged(histories: Sequence[CheckpointHistory]) -> LoggedCheckpoint | None:
-    """Of one run's logs. A rank that names the path is preferred."""
-    found = [history.newest for history in histories if history.newest]
-    return max(found, key=lambda each: _preference(each.checkpoint), default=None)
-
-
-def first_loaded(histories: Sequence[CheckpointHistory]) -> Checkpoint | None:
-    found = [history.resumed_from for history in histories if history.resumed_from]
-    return min(found, key=lambda each: (each.step or math.inf, not each.path), default=None)
-
-
-def _preference(checkpoint: Checkpoint) -> tuple[int, bool]:
-    return checkpoint.step or 0, checkpoint.path is not None
 
 
 def _named_by(mark: Mark) -> Checkpoint:
@@ -157,10 +154,14 @@ def _named_by(mark: Mark) -> Checkpoint:
     return Checkpoint(step if mark.step is None else mark.step, sanitize(path))
 
 
-def _is_same_save(begun: _BegunSave, named: Checkpoint, reached: int | None) -> bool:
-    if named.step is None:
-        return (reached or 0) == begun.reached
-    return named.step == begun.logged.checkpoint.step
+def _in_log_steps(named: Checkpoint, reached: int | None) -> Checkpoint:
+    if named.step is None or named.step < MIN_SHARE_OF_STEP * (reached or 0):
+        return replace(named, step=reached)
+    return named
+
+
+def _is_far_below(loaded: Checkpoint, first_step: int) -> bool:
+    return loaded.step is not None and first_step > _MAX_FIRST_STEP_FACTOR * loaded.step
 
 
 def _merged(earlier: Checkpoint, later: Checkpoint) -> Checkpoint:

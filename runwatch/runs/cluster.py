@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from runwatch.logs.catalog import Catalog
 from runwatch.model.metric_files import is_run_file
 from runwatch.model.readings import (
+    CheckpointReading,
     DeviceReading,
     HostReading,
     HostStatus,
@@ -17,6 +18,7 @@ from runwatch.model.readings import (
     StackReading,
 )
 from runwatch.model.text import sanitize
+from runwatch.runs.checkpoint_folders import CheckpointFolders
 from runwatch.runs.hosts import HostRecord, sanitize_devices
 from runwatch.runs.job import Job
 from runwatch.runs.job_tracker import JobTracker
@@ -48,12 +50,15 @@ class Cluster:
         self._early_endings: dict[LogId, LogChunk] = {}  # previews that wait for their log
         self._read_progress: dict[LogId, tuple[int, int]] = {}  # bytes read, and file size
         self._dropped: set[LogId] = set()  # logs forgotten along with their ended jobs
+        self._checkpoint_folders = CheckpointFolders()
         self._jobs = JobTracker()
         self._metric_file_owners = MetricFileOwners(self._jobs)
         self._runs: dict[_RunKey, RunData] = {}
         self._launch_finder = LaunchFinder()
 
-    def update(self, reading: HostReading | LogChunk | LogProblem | JobReading) -> None:
+    def update(
+        self, reading: HostReading | LogChunk | LogProblem | CheckpointReading | JobReading
+    ) -> None:
         if isinstance(reading, LogChunk):
             if reading.log in self._dropped and not reading.data:
                 return
@@ -65,20 +70,25 @@ class Cluster:
                 )
         elif isinstance(reading, LogProblem):
             self._update_problem(reading)
+        elif isinstance(reading, CheckpointReading):
+            self._checkpoint_folders.update(reading)
         elif isinstance(reading, JobReading):
             self._update_scheduled(reading)
         else:
-            if isinstance(reading, DeviceReading):
-                reading = sanitize_devices(reading)
-                self._jobs.update_devices(reading)
-            elif isinstance(reading, ProcessReading):
-                self._metric_file_owners.update_processes(reading)
-                self._drop_old_jobs()
-            elif isinstance(reading, StackReading):
-                self._jobs.update_stacks(reading)
-            elif isinstance(reading, HostStatus) and reading.state != "ok":
-                self._lose_sight_of(reading.host)
-            self.hosts.setdefault(reading.host, HostRecord(reading.host)).update(reading)
+            self._update_host(reading)
+
+    def _update_host(self, reading: HostReading) -> None:
+        if isinstance(reading, DeviceReading):
+            reading = sanitize_devices(reading)
+            self._jobs.update_devices(reading)
+        elif isinstance(reading, ProcessReading):
+            self._metric_file_owners.update_processes(reading)
+            self._drop_old_jobs()
+        elif isinstance(reading, StackReading):
+            self._jobs.update_stacks(reading)
+        elif isinstance(reading, HostStatus) and reading.state != "ok":
+            self._lose_sight_of(reading.host)
+        self.hosts.setdefault(reading.host, HostRecord(reading.host)).update(reading)
 
     @property
     def watched_hosts(self) -> list[HostRecord]:
@@ -107,6 +117,7 @@ class Cluster:
         latest = next((run for run in ordered if run.job), ordered[0] if ordered else None)
         for run in ordered:
             run.scheduled = self.scheduled if run is latest else None
+        self._checkpoint_folders.assign(ordered)
         return ordered
 
     def _lose_sight_of(self, host: str) -> None:

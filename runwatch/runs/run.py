@@ -1,14 +1,12 @@
 """One run: its processes, its logs and what follows from them, short of any judgement."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from runwatch.logs.format import Format
 from runwatch.logs.job_config import config_from_command
 from runwatch.logs.prefixes import split_writers
-from runwatch.model.checkpoint import Checkpoint
 from runwatch.model.feed import Excerpt
 from runwatch.model.job_config import JobConfig
 from runwatch.model.readings import JobReading, LogId
@@ -17,13 +15,13 @@ from runwatch.model.snapshot import Rank
 from runwatch.model.staleness import DEFAULT_INTERVAL_S
 from runwatch.model.steps import StepTable
 from runwatch.model.text import sanitize
-from runwatch.runs.checkpoints import first_loaded, newest_logged
 from runwatch.runs.hosts import HostRecord
 from runwatch.runs.job import Job, JobMember
 from runwatch.runs.log import Log
-from runwatch.runs.log_clock import in_our_zone, is_dated, saved_log_time
+from runwatch.runs.log_clock import is_dated, saved_log_time
 from runwatch.runs.rank_map import RankMap
 from runwatch.runs.ranks import RECENT_STEPS, RankBuilder
+from runwatch.runs.run_checkpoints import RunCheckpoints
 from runwatch.runs.step_time import recent_step_time
 from runwatch.runs.step_track import StepTrack
 from runwatch.runs.table import LINE
@@ -91,6 +89,7 @@ class RunData:
         self.members: Sequence[JobMember] = ()
         self.ranks: Sequence[Rank] = ()
         self.timeline = Timeline()
+        self.checkpoints = RunCheckpoints()
         self.steps_are_record_numbers = False
         self.rank_map = RankMap((), ())
         # Shown as the run's progress, but too unsure to judge its end or its health by.
@@ -103,6 +102,7 @@ class RunData:
     def update(self, job: Job | None, logs: Sequence[Log]) -> None:
         logs = logs_that_count(logs)
         self.job, self.logs = job, logs
+        self.checkpoints.logged = [log.checkpoints for log in logs]
         self.members = list(job.members.values()) if job else []
         texts = [log for log in logs if not log.is_metric_file]
         writers = {log.id: log.writers for log in texts}
@@ -155,25 +155,19 @@ class RunData:
         return tuple(sorted({step for log in self.logs for step in log.marked_steps.get(mark, ())}))
 
     @property
-    def checkpoint(self) -> Checkpoint | None:
-        """The newest complete one that it saved, or else the one that it loaded."""
-        logged = newest_logged([log.checkpoints for log in self.logs])
-        if logged is None:
-            return None
-        saved_at = in_our_zone(logged.stamp) if is_dated(logged.stamp) else None
-        return replace(logged.checkpoint, saved_at=saved_at)
-
-    @property
-    def resumed_from(self) -> Checkpoint | None:
-        return first_loaded([log.checkpoints for log in self.logs])
+    def first_step(self) -> int | None:
+        """The first that it printed. A metric file may also hold an earlier launch's steps."""
+        logs = [log for log in self.logs if log.tracks and not log.is_metric_file] or self.logs
+        steps = [log.checkpoints.first_step for log in logs if not log.partial]
+        return min((step for step in steps if step is not None), default=None)
 
     @property
     def unsaved_steps(self) -> int | None:
-        checkpoint, step = self.checkpoint, self.shown_step
+        checkpoint, step = self.checkpoints.newest, self.shown_step
         if checkpoint is None or checkpoint.step is None or self.steps_are_record_numbers:
             return None
         if step is None:
-            return 0 if self.resumed_from else None
+            return 0 if self.checkpoints.resumed_from else None
         unsaved = step - checkpoint.step  # a save can come between two records
         return max(unsaved, 0) if unsaved >= -self.record_spacing else None
 

@@ -116,6 +116,21 @@ def test_the_trainer_resumed_into_the_same_log_after_ctrl_c(cluster, host):
     assert losses == as_printed(first["metrics"]["loss"] | second["metrics"]["loss"])
 
 
+def test_the_trainers_checkpoints_are_found_in_its_output_folder(cluster, host):
+    job = Job(cluster, ranks=1, gates=[45])
+    settings = "max_steps=70 logging_steps=5 save_steps=20"
+    job.start(host, f"python -u train_transformers.py trainer {settings} {TO_LOG}")
+    (record,) = job.run_to(45)
+    put_on_a_device(host, record)
+    (host.home / "out/checkpoint-60").mkdir()  # as if half written
+
+    checkpoint = the_run(cluster)["checkpoint"]
+
+    assert checkpoint["step"] == 40
+    assert checkpoint["path"].endswith("/out/checkpoint-40")
+    job.finish()
+
+
 def test_sft_with_evaluations_under_accelerate(cluster, host):
     job = Job(cluster, ranks=2, gates=[20, 25])
     launcher = "accelerate launch --multi_gpu --num_processes 2"

@@ -160,3 +160,8 @@ def test_a_restart_within_the_log_is_not_where_the_run_began(read):
         steps(110, 120),
     )
     assert (run.resumed_from, place(run.checkpoint)) == (None, (100, "c/a.pt"))
+
+
+def test_a_number_that_counts_epochs_is_not_taken_for_the_step(read):
+    run = read(steps(10, 100), "Saved checkpoint to out/checkpoint-2", steps(110, 150), CRASH)
+    assert (place(run.checkpoint), run.steps_lost) == ((100, "out/checkpoint-2"), 50)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from runwatch.model.events import Event, FindingEvent, HostEvent, RunEvent
 from runwatch.outputs.reports.blocks import shortened
 from runwatch.outputs.reports.events import describe, event_json, run_state_json, state_words
+from runwatch.outputs.reports.recovery import recovery_sentence
 from runwatch.outputs.reports.wording import finding_title, has_trouble
 
 Tone = Literal["failure", "warning", "success"]
@@ -124,3 +125,7 @@ def _lines(events: Sequence[Event]) -> Iterator[str]:
     yield from map(describe, others[:_MAX_OTHER_EVENTS])
     if len(others) > _MAX_OTHER_EVENTS:
         yield f"and {len(others) - _MAX_OTHER_EVENTS:,} more"
+    ends = [event for event in events if isinstance(event, RunEvent)]
+    if ends and (recovery := recovery_sentence(ends[-1].run, ends[-1].at)):
+        several = len({event.run.id for event in ends}) > 1
+        yield f"{ends[-1].run.id}: {recovery}" if several else recovery

@@ -44,6 +44,7 @@ KINDS: Mapping[str, type[Entry]] = {
     "checkup": readings.Checkup,
     "log": readings.LogChunk,
     "log_problem": readings.LogProblem,
+    "checkpoints": readings.CheckpointReading,
     "job": readings.JobReading,
     "caught_up": readings.CaughtUp,
 }

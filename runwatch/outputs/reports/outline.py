@@ -26,6 +26,7 @@ from runwatch.outputs.reports.free_devices import free_device_blocks
 from runwatch.outputs.reports.hosts import host_table, other_holders
 from runwatch.outputs.reports.job_config import job_config_blocks
 from runwatch.outputs.reports.performance import performance_blocks
+from runwatch.outputs.reports.recovery import recovery_sentence
 from runwatch.outputs.reports.run_list import RunRow, run_list_blocks, run_rows, run_total
 from runwatch.outputs.reports.stacks import stack_blocks
 from runwatch.outputs.reports.training import training_blocks
@@ -93,6 +94,8 @@ def _run(run: Run, snapshot: Snapshot, detailed: bool) -> Iterator[Block]:
     details = [*_progress_lines(run, snapshot.taken_at), *limit_lines(_MAX_LINES, run.notes)]
     if detailed and run.cause:
         details.insert(0, f"first cause: {_cause(run.cause)}")
+    if recovery := recovery_sentence(run, snapshot.taken_at):
+        details.append(recovery)
     yield VerdictBlock(severity, words, details)
     if not detailed:
         yield from tables.metric_table(run)

@@ -12,6 +12,7 @@ from runwatch.model.metrics import LEADING, leading_metrics
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.outputs.reports.comparison import comparison_sentence
 from runwatch.outputs.reports.evaluation import evaluation_sentence
+from runwatch.outputs.reports.recovery import recovery_sentence
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
 from runwatch.outputs.reports.wording import verdict
 from runwatch.tui.charts.small_chart import Chart
@@ -39,6 +40,7 @@ _MAX_CHARTS = 4
 class Overview(View):
     AUTO_FOCUS = "RankTable"
     DEFAULT_CSS = """
+    Overview #recovery { padding: 0 1; }
     Overview #others, Overview #loading, Overview #evaluation, Overview #comparison {
         padding: 0 1;
     }
@@ -47,6 +49,7 @@ class Overview(View):
     }
     Overview Gauges, Overview RankPane, Overview #charts { display: none; }
     Overview.-tiny #evaluation, Overview.-tiny #comparison { max-height: 0; }
+    Overview.-tiny #recovery { max-height: 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         JUMP,
@@ -66,6 +69,7 @@ class Overview(View):
         yield TitleBar()
         yield TextPane("others")
         yield TextPane("verdict")
+        yield TextPane("recovery")
         yield TextPane("loading")
         yield Gauges()
         yield TextPane("trend")
@@ -104,6 +108,8 @@ class Overview(View):
         self.query_one("#others", TextPane).show(others)
         taken = _FIXED_ROWS + len(others) + len(loading) + self._draw_findings(snapshot, run)
         trend = filter(None, (convergence_sentence(run), flat_loss_advice(run))) if run else ()
+        recovery = recovery_sentence(run, snapshot.taken_at) if run else None
+        taken += self._draw_sentence("#recovery", Content(recovery or ""))
         taken += self._draw_sentence("#trend", muted(". ".join(trend)))
         taken += self._draw_evaluation(run)
         taken += self._draw_sentence("#comparison", Content(compared or ""))
