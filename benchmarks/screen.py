@@ -36,6 +36,7 @@ PRESSES, OPENINGS = 100, 5
 WARM_UP_S, IDLE_S = 6, 20
 
 OPENERS = {"overview": None, "rank": "enter", **{name: key for name, (key, *_) in VIEWS.items()}}
+del OPENERS["training"]  # its run has one launch
 # Each round changes the screen with every key, and ends where it began.
 ROUNDS = {
     "overview": "down pagedown pageup up end home greater_than_sign i i less_than_sign",
@@ -139,7 +140,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def main() -> int:
-    wanted = sys.argv[1:] or [*ROUNDS, "idle"]
+    wanted = sys.argv[1:] or [*OPENERS, "idle"]
     views = [name for name in wanted if name != "idle"]
     cheap = "idle" not in wanted or idling_is_cheap()
     quick = not views or asyncio.run(keys_are_quick(views))
