@@ -19,6 +19,7 @@ from runwatch.tui.widgets.styles import muted
 _ON_DARK = ("#7aa7d9", "#86c98a", "#c792ea", "#5fd1d1", "#e89ac7", "#b5a583", "#8c8cf2", "#9aa0aa")
 _ON_LIGHT = ("#1f5fa8", "#2b7339", "#7b3fb3", "#0b7285", "#a8327d", "#6f6030", "#4646c8", "#5a606a")
 _SELECTED = "bold $foreground"
+_MIN_SHARE = 0.01
 _SMOOTH_FROM = 100  # records
 _WINDOWS = 40  # across a curve
 
@@ -52,8 +53,10 @@ class _Overlay:
             if window > 1 and len(series) >= _SMOOTH_FROM:
                 series = curves.smoothed(series, len(series) // _WINDOWS, edges[0], edges[-1])
             lines.append(Curve(curves.thinned(series, edges), run.style))
+            if series and series.x[-1] < edges[0]:
+                continue
             letters.append(
-                Curve(Series(series.x[-1:], series.y[-1:]), f"{run.style} reverse", run.letter)
+                Curve(Series(series.x[-1:], series.y[-1:]), f"bold {run.style}", run.letter)
             )
         return lines + letters
 
@@ -69,6 +72,7 @@ class RunCurves(Widget):
         self._metric, self._heading = "loss", Content()
         self._runs: Sequence[RunCurve] = ()
         self._options = ChartOptions()
+        self._share = 1.0  # of the steps, counted from the last
         self._shown: object = None
 
     def show(
@@ -87,12 +91,18 @@ class RunCurves(Widget):
             self._runs = [run for run in runs if run.series]
             self.refresh()
 
+    def zoom(self, factor: float) -> None:
+        self._share = min(max(self._share * factor, _MIN_SHARE), 1)
+        self.refresh()
+
     def render(self) -> Content | StripList:
         if not self._runs or not self.size:
             return muted("No step has been logged yet.")
         first = min(float(run.series.x[0]) for run in self._runs)
         last = max(float(run.series.x[-1]) for run in self._runs)
-        span = StepWindow(first - (first == last), last)
+        span = StepWindow(first - (first == last), last).zoomed(self._share, around=last)
         overlay = _Overlay(self._metric, self._runs, self._heading)
+        if not any(curves.finite(run.series) for run in self._runs):
+            return muted("Every value is NaN or infinite.")
         stack = PanelStack([overlay], (), StepAxis(), span, self._options, self.size)
         return StripList(stack.rows(int(last), cursor=False))

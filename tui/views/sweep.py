@@ -34,7 +34,7 @@ from runwatch.tui.views.home.run_table import RunTable
 from runwatch.tui.views.overview.view import Overview
 from runwatch.tui.widgets.columns import Column, Sort
 from runwatch.tui.widgets.footer import Footer
-from runwatch.tui.widgets.styles import join_with_dots, muted, severity_text
+from runwatch.tui.widgets.styles import join_with_dots, marked, muted
 from runwatch.tui.widgets.title_bar import TitleBar
 
 MAX_RUNS = len(ascii_uppercase)
@@ -62,6 +62,8 @@ class SweepView(View):
         ),
         Binding("left_square_bracket", "turn(-1)", "Chart the previous metric", show=False),
         Binding("greater_than_sign", "sort", "sort", tooltip="Sort by the next column"),
+        Binding("plus,equals_sign", "zoom(0.8)", "zoom", tooltip="Leave out early steps"),
+        Binding("minus", "zoom(1.25)", "Show earlier steps", show=False),
         Binding("L", "log_scale", "log y", tooltip="Switch between a linear and a log scale"),
         Binding("w", "smooth", "smooth", tooltip="Smooth long curves, or stop it"),
     ]
@@ -119,7 +121,7 @@ class SweepView(View):
             return Content.styled(f"━{self._letter(row)}", self._style(row))
 
         def state(row: RunRow, width: int) -> Content:
-            return severity_text(row.severity, row.state)
+            return marked(row.severity, row.state)
 
         def latest(row: RunRow, width: int) -> Content:
             return styled_value(metric, row.run.latest.get(metric))
@@ -136,7 +138,7 @@ class SweepView(View):
             Column(f"LAST {label.upper()}", max(width, cell_len(label) + 5), latest, 1, by_latest),
             best_eval_column(rows, 4),
             step_column(rows, 5),
-            Column("STATE", 8, state, 3, TROUBLE, right=False),
+            Column("  STATE", 10, state, 3, TROUBLE, right=False),
         ]
         return [column for column in columns if column]
 
@@ -180,6 +182,9 @@ class SweepView(View):
         metrics = self._metrics
         self._chosen_metric = metrics[(metrics.index(self._metric) + direction) % len(metrics)]
         self.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        self._chart.zoom(factor)
 
     def action_sort(self) -> None:
         self._table.action_sort(1)

@@ -37,7 +37,7 @@ async def test_no_series_breaks_it(watching, size):
         await terminal.press("C", "L")
         for losses in ([math.nan, math.nan], [0.0, -1.0], [-1.7e308, 1.7e308], [1.0] * 200):
             await terminal.receive(sweep(losses, losses))
-            await terminal.press("]", "w", "L")
+            await terminal.press("]", "w", "L", "+")
             await terminal.sees("compare")
         await terminal.receive(many_runs(0))
         await terminal.sees("No step has been logged")
