@@ -27,6 +27,7 @@ from runwatch.tui.views.home.run_columns import (
     Measure,
     RunColumn,
     best_eval_column,
+    main_metric,
     name_column,
     step_column,
 )
@@ -144,9 +145,12 @@ class SweepView(View):
 
     @property
     def _metrics(self) -> list[str]:
-        """Those that most of the runs have come first."""
-        counts = Counter(metric for row in self._rows for metric in ordered_metrics(row.run))
-        return [metric for metric, _ in counts.most_common()] or ["loss"]
+        """The figure that most of the runs lead with comes first."""
+        runs = [row.run for row in self._rows]
+        leading = Counter(main_metric(run)[1] for run in runs).most_common()
+        known = dict.fromkeys(metric for run in runs for metric in ordered_metrics(run))
+        first = [metric for metric, _ in leading if metric in known]
+        return list(dict.fromkeys((*first, *known))) or ["loss"]
 
     @property
     def _metric(self) -> str:

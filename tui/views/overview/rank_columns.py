@@ -51,9 +51,9 @@ _ALLOCATED = _logged("mem_allocated_bytes", 2)
 # It follows STEP, and the whole label would cost a column at 80 cells.
 _STEP_TIME = replace(_logged("step_time_s", 4), heading="TIME", width=7)
 _LOSS = _logged("loss", 11)
-RANK = Sort("rank", by_number, falling=False)
-_HOST = Sort("host", by_host, falling=False)
-_PID = Sort("pid", by_pid, falling=False)
+RANK: Sort[Measure] = Sort("rank", by_number, falling=False)
+_HOST: Sort[Measure] = Sort("host", by_host, falling=False)
+_PID: Sort[Measure] = Sort("pid", by_pid, falling=False)
 _DEVICE = Sort(
     "device", measure_from(lambda rank: rank.device.index if rank.device else None), falling=False
 )
@@ -61,7 +61,7 @@ _MEMORY = Sort("memory", measure_from(lambda rank: rank.mem_used_bytes))
 _GROWTH = Sort("memory growth", measure_from(lambda rank: _growth(rank.memory.y)))
 _STEP = Sort("step", measure_from(cells.last_step), falling=False)
 _TREND = Sort("rise in loss", measure_from(lambda rank: _growth(cells.recent_losses(rank))))
-_STATE = Sort("state", by_state)
+_STATE: Sort[Measure] = Sort("state", by_state)
 
 
 def available_columns(ranks: Sequence[Rank]) -> list[RankColumn]:
