@@ -92,7 +92,7 @@ async def test_enter_opens_a_rank_of_whichever_run(watching):
     (run,) = base.runs
     runs = replace(run, ranks=run.ranks[:2]), replace(run, id="second", ranks=run.ranks[2:])
     async with watching(replace(base, runs=runs)) as terminal:
-        await terminal.press("m", "j", "enter")
+        await terminal.press("enter", "m", "j", "enter")
         await terminal.sees("second / map / rank 2", "pid 7002")
         await terminal.press("escape", "escape")
         assert terminal.app.screen.run_id == run.id
