@@ -140,7 +140,8 @@ def test_a_fault_costs_one_line_and_leaves_a_file(shell):
 
 
 def test_y_reaches_the_buffer_of_a_tmux_with_default_settings(shell):
-    patch = "from runwatch.tui.app import Overview; Overview.text_to_copy = lambda _: '训练'"
+    patch = "from runwatch.tui.views.overview.view import Overview; "
+    patch += "Overview.text_to_copy = lambda _: '训练'"
     shell.start(first=patch)
     shell.press("y")
     wait_for(lambda: shell.tmux("show-buffer") == "训练", "the buffer")
