@@ -37,6 +37,7 @@ class Run:
     resumed_from: Checkpoint | None = field(default=None, repr=False)
     steps_lost: int | None = field(default=None, repr=False)
     continues: str | None = field(default=None, repr=False)
+    name: str = field(default="", repr=False)
 
 
 def load(
@@ -74,6 +75,7 @@ def load(
             resumed_from=r.resumed_from,
             continues=r.continues,
             steps_lost=r.steps_lost,
+            name=r.name,
         )
         for r in snapshot.runs
     ]

@@ -26,6 +26,7 @@ def test_a_run_tells_what_the_json_tells(log):
     (told,) = program.snapshot_of(log)["runs"]
     assert isinstance(run, runwatch.Run)
     assert (run.id, run.state, run.trend.verdict) == (str(log), "failed", told["trend"]["verdict"])
+    assert run.name == told["name"] != ""
     assert (run.cause.kind, run.cause.rank) == ("oom", 1)
     assert [f.summary for f in run.findings] == [f["summary"] for f in told["findings"]]
     assert run.ranks["rank"].tolist() == [rank["rank"] for rank in told["ranks"]]
