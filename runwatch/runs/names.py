@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from runwatch.model.metric_files import RUN_FOLDER, tracker_folder
 from runwatch.model.readings import RankProcess
+from runwatch.model.snapshot import Run
 from runwatch.model.text import sanitize
 from runwatch.runs.run import RunData
 
@@ -33,7 +34,9 @@ _EXTENSIONS = re.compile(
 _RANK_SUFFIX = re.compile(r"(?<=.)[._-](?:rank|node|worker)[._-]?\d+$")
 _HOME = re.compile(r"/(?:home\d{0,2}|homes|[Uu]sers)/[^/]+")
 _PIECE = re.compile(r"[/._-]*[^/._-]+")  # so `gpu01.log` and `gpu02.log` do not share `gpu0`
+_REPEAT_NUMBER = re.compile(r"#\d+$")
 _MAX_QUALIFIERS = 2
+_NEAREST_FOLDERS = 2  # those further up name a disk or a team
 
 
 class _Worth(IntEnum):
@@ -85,6 +88,19 @@ class RunNamer:
                     name = f"{wanted}#{numbers[wanted] + 1}"
                 names[run] = name
                 taken.add(name)
+
+
+def shared_name(launches: Sequence[Run], checkpoint_folder: str) -> str | None:
+    """What their names begin with, or else the folder where they save, if that is telling."""
+    start = _shared_start(_REPEAT_NUMBER.sub("", run.name) for run in launches)
+    hosts = {each.host for run in launches for each in (*run.logs, *run.ranks) if each.host}
+    if any(host.startswith(start) for host in hosts):  # `--redact` knows only whole names
+        start = ""
+    users = {run.user for run in launches}
+    for word in (*_path_words(start), *_path_words(checkpoint_folder)[:_NEAREST_FOLDERS]):
+        if word.worth == _Worth.TELLING and word.text not in users:
+            return word.text
+    return None
 
 
 def user_of(run: RunData) -> str | None:
@@ -144,7 +160,7 @@ def _live_words(run: RunData) -> list[_Word]:
         stated,
         _path_words(os.path.basename(process.job_name or "")),
         _path_words(_below_working_folder(process.output_folder or "", process)),
-        _path_words(process.working_folder or "")[:2],
+        _path_words(process.working_folder or "")[:_NEAREST_FOLDERS],
         _path_words(_below_working_folder(_log_path(run), process)) if run.logs else (),
         _path_words(script),
     )
@@ -170,12 +186,17 @@ def _log_path(run: RunData) -> str:
     paths = [tracker_folder(log.id.path) or log.id.path for log in texts or run.logs]
     if len(set(paths)) == 1:
         return "stdin" if paths[0] == "-" else paths[0].replace("/dev/fd/", "pipe-")
+    shared = _shared_start(paths)
+    return shared if shared.strip("/.") else min(paths)
+
+
+def _shared_start(texts: Iterable[str]) -> str:
     shared = ""
-    for pieces in zip(*map(_PIECE.findall, paths), strict=False):
+    for pieces in zip(*map(_PIECE.findall, texts), strict=False):
         if len(set(pieces)) > 1:
             break
         shared += pieces[0]
-    return shared if shared.strip("/.") else min(paths)
+    return shared
 
 
 @lru_cache(8192)

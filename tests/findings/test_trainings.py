@@ -40,6 +40,30 @@ def test_launches_are_joined_with_their_lost_steps_and_goodput():
     assert (training.time.lost_steps_s, training.time.restarts_s) == pytest.approx((5000, 5000))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "folder", "name"),
+    [
+        ("sft-7b-4101", "sft-7b-4117", CKPT, "sft-7b"),
+        ("sft", "sft#2", CKPT, "sft"),
+        ("slurm-4101", "slurm-4117", "/data/llama/ckpt/iter_0000600", "llama"),
+        ("slurm-4101", "slurm-4117", "/home/alice/ckpt", "slurm-4101"),
+    ],
+)
+def test_it_is_named_by_what_its_launches_share(first, second, folder, name):
+    snapshot = trained(launch(first, 1, 680, saves=folder), launch(second, 501, 900, at=9000))
+    assert [each.name for each in snapshot.trainings] == [name]
+
+
+def test_two_trainings_never_share_a_name():
+    snapshot = trained(
+        launch("sft-1", 1, 680),
+        launch("sft-2", 501, 900, at=9000),
+        launch("sft-3", 1, 1680, total_steps=3000),
+        launch("sft-4", 1501, 1900, at=20_000, total_steps=3000),
+    )
+    assert [each.name for each in snapshot.trainings] == ["sft-1", "sft-3"]
+
+
 def test_a_silent_resume_is_told_by_its_first_step():
     assert chains(launch("a", 1, 680), launch("b", 501, 900, at=9000)) == [("a", "b")]
 

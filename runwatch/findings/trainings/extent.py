@@ -35,9 +35,8 @@ class Extent:
         spacing = int(np.median(gaps)) if len(gaps) else 1
         times = run.table.times[np.isfinite(run.table.times)]
         stamps = (float(times.min()), float(times.max())) if len(times) else None
-        return cls(
-            run, first_step, spacing, stamps, _folder(run.resumed_from), _folder(run.checkpoint)
-        )
+        loaded_from, saves_to = folder_of(run.resumed_from), folder_of(run.checkpoint)
+        return cls(run, first_step, spacing, stamps, loaded_from, saves_to)
 
     @cached_property
     def stated_step(self) -> int | None:
@@ -87,7 +86,7 @@ def _record_steps(run: Run) -> Ints:
     return run.table.steps
 
 
-def _folder(checkpoint: Checkpoint | None) -> tuple[str, ...]:
+def folder_of(checkpoint: Checkpoint | None) -> tuple[str, ...]:
     """The folder that holds a run's checkpoints: the path, up to the part that names this one."""
     if checkpoint is None or not checkpoint.path:
         return ()

@@ -1,13 +1,15 @@
 """Add the trainings to a snapshot, and to each run what it continues and what showed in it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from runwatch.findings.analyzer import urgency
 from runwatch.findings.trainings.chains import Link, find_chains
 from runwatch.findings.trainings.changes import changed_settings
+from runwatch.findings.trainings.extent import folder_of
 from runwatch.findings.trainings.goodput import (
     LaunchTime,
     launch_time,
@@ -20,6 +22,7 @@ from runwatch.model.findings import Finding
 from runwatch.model.snapshot import UNDERWAY, Run, Snapshot
 from runwatch.model.steps import StepRange
 from runwatch.model.training import Launch, Training
+from runwatch.runs.names import shared_name
 
 T = TypeVar("T")
 
@@ -48,7 +51,7 @@ class TrainingTracker:
             trainings.append(self._training(chain, [by_id[link.run] for link in chain], found))
         parents = {link.run: link.continues for chain in chains for link in chain}
         runs = (_amended(run, parents.get(run.id), found.get(run.id)) for run in snapshot.runs)
-        return replace(snapshot, runs=tuple(runs), trainings=tuple(trainings))
+        return replace(snapshot, runs=tuple(runs), trainings=_with_unique_names(trainings))
 
     def _training(
         self, chain: Sequence[Link], runs: Sequence[Run], found: defaultdict[str, list[Finding]]
@@ -70,7 +73,10 @@ class TrainingTracker:
             run_id, finding = repeated
             found[run_id] += self._enabled([finding])
         findings = sorted((each for run in runs for each in found[run.id]), key=urgency)
-        return Training(runs[0].name, tuple(launches), training_time(times), tuple(findings))
+        name = self._cached(
+            ("name", runs[0].id), [(r.name, r.checkpoint) for r in runs], lambda: _name(runs)
+        )
+        return Training(name, tuple(launches), training_time(times), tuple(findings))
 
     def _launch(self, run: Run, link: Link, kept_until: int) -> tuple[Launch, LaunchTime | None]:
         def measure() -> tuple[Launch, LaunchTime | None]:
@@ -109,6 +115,21 @@ class TrainingTracker:
         result: T = known[1] if known and known[0] == inputs else compute()
         self._results[key] = inputs, result
         return result
+
+
+def _name(runs: Sequence[Run]) -> str:
+    folders = (folder_of(run.checkpoint) for run in runs)
+    folder = PurePosixPath(*next(filter(None, folders), ()))
+    return shared_name(runs, str(folder)) or runs[0].name
+
+
+def _with_unique_names(trainings: Sequence[Training]) -> tuple[Training, ...]:
+    """Namesakes go by their first launches, whose names differ."""
+    counts = Counter(each.name for each in trainings)
+    return tuple(
+        each if counts[each.name] == 1 else replace(each, name=each.launches[0].name)
+        for each in trainings
+    )
 
 
 def _identity(run: Run) -> tuple[object, ...]:
