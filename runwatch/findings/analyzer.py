@@ -88,6 +88,7 @@ class RunAnalyzer:
             versions={name: job_config[name] for name in VERSIONS if name in job_config},
             started_at=run.job.launched_at if run.job else None,
             ended_at=end_time(run, state),
+            is_earlier_stage=any(log.is_over for log in run.logs),
             activity=activity_of(run, state, now),
             loading=any(log.is_behind for log in run.logs),
         )

@@ -34,13 +34,13 @@ def state_of(run: RunData, died: bool, stalled: bool, now: float, interval_s: fl
 
 
 def end_time(run: RunData, state: RunState) -> float | None:
-    """When it ended; None unless it is known to be over."""
+    """When it ended; None unless it is known to be over, and something tells when."""
     job_is_over = run.scheduled is not None and run.scheduled.state not in JOB_NOT_OVER
     seen_to_end = run.ended_at is not None or job_is_over or any(log.is_over for log in run.logs)
     if state not in ("failed", "finished") and not (state == "unknown" and seen_to_end):
         return None
     ranks_gone_at = max((member.gone_at or 0 for member in run.members), default=0)
-    written_at = max((log.modified_at for log in run.logs), default=0)
+    written_at = max((log.modified_at for log in run.logs if log.end_is_dated), default=0)
     return ranks_gone_at or written_at or (run.scheduled.at if run.scheduled else None)
 
 

@@ -150,6 +150,7 @@ class Run:
     resumed_from: Checkpoint | None = None  # the one that its first attempt loaded
     steps_lost: int | None = None  # once it has failed: its last step less its checkpoint's
     continues: str | None = None  # the id of the run that saved `resumed_from`
+    is_earlier_stage: bool = False  # its log goes on with another run; `ended_at` may be unknown
 
     @property
     def title(self) -> str:
@@ -168,7 +169,7 @@ class Run:
     @property
     def ended_unexplained(self) -> bool:
         """It is over, and nothing tells whether it finished or failed."""
-        return self.state == "unknown" and self.ended_at is not None
+        return self.state == "unknown" and (self.ended_at is not None or self.is_earlier_stage)
 
 
 @dataclass(frozen=True, slots=True)

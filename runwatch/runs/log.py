@@ -55,6 +55,7 @@ class Log:
         self.file = file
         self.id = file.id
         self.is_over = False
+        self.end_is_dated = True  # not so for a stage that was read at once with the next
         self.tracks: dict[Writer, StepTrack] = {}
         self.figures: defaultdict[Writer, dict[str, float]] = defaultdict(dict)
         self.settings: dict[str, float] = {}
@@ -206,6 +207,7 @@ class Log:
         over._last_formats = self.formats
         over._last_job_config = self.stream.job_config_at(last_line)
         over.is_over = True
+        over.end_is_dated = self.grew_at is not None or over.modified_at < self.modified_at
         return over
 
     def begin_new_file(self) -> None:

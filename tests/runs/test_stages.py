@@ -122,6 +122,14 @@ def test_a_stage_that_stopped_without_a_word_is_over_and_never_hangs():
     assert later.state == "running"
 
 
+def test_the_time_of_a_saved_file_is_not_the_end_of_its_earlier_stages():
+    text = megatron_log([3.0] * 20) + megatron_log([2.0] * 9, total=9) + trainer(60, 1.0)
+    silent, finished, last = runs_of(text)
+    assert (silent.ended_unexplained, silent.ended_at) == (True, None)
+    assert (finished.state, finished.ended_at) == ("finished", None)
+    assert last.ended_at is not None
+
+
 def test_ranks_logs_divide_alike_and_a_log_without_steps_is_the_latest_stages():
     scene = Scene().write("using world size: 3, \n", "log/workerlog.0")
     for rank in (1, 2):
