@@ -123,7 +123,8 @@ def test_a_stage_that_stopped_without_a_word_is_over_and_never_hangs():
 
 
 def test_the_time_of_a_saved_file_is_not_the_end_of_its_earlier_stages():
-    text = megatron_log([3.0] * 20) + megatron_log([2.0] * 9, total=9) + trainer(60, 1.0)
+    text = megatron_log([3.0] * 20) + megatron_log([2.0] * 9, total=9)
+    text += megatron_log([1.0] * 6, total=6)
     silent, finished, last = runs_of(text)
     assert (silent.ended_unexplained, silent.ended_at) == (True, None)
     assert (finished.state, finished.ended_at) == ("finished", None)
