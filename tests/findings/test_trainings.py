@@ -8,6 +8,7 @@ from runwatch.findings.policy import Policy
 from runwatch.findings.trainings import tracker
 from runwatch.findings.trainings.tracker import TrainingTracker
 from runwatch.model.checkpoint import Checkpoint
+from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Snapshot
 from runwatch.outputs.reports.formats import render
 from tests.support.scene import Scene, megatron_log
@@ -52,6 +53,12 @@ def test_launches_are_joined_with_their_lost_steps_and_goodput():
 def test_it_is_named_by_what_its_launches_share(first, second, folder, name):
     snapshot = trained(launch(first, 1, 680, saves=folder), launch(second, 501, 900, at=9000))
     assert [each.name for each in snapshot.trainings] == [name]
+
+
+def test_half_a_hosts_name_is_no_name():
+    first = launch("sft/lab-01", 1, 680, logs=(LogId("lab-01", "sft.log"),))
+    (training,) = trained(first, launch("sft/lab-02", 501, 900, at=9000)).trainings
+    assert training.name == "sft"
 
 
 def test_two_trainings_never_share_a_name():
