@@ -64,6 +64,10 @@ class Rank:
     device_history: Mapping[str, Series] = field(default_factory=dict)  # each gauged metric by time
 
     @property
+    def alive(self) -> bool:
+        return self.state in ("running", "stopped")
+
+    @property
     def mem_total_bytes(self) -> int | None:
         return self.device.mem_total_bytes if self.device else None
 

@@ -64,6 +64,6 @@ def devices_of_live_ranks(ranks: Iterable[Rank]) -> defaultdict[str | None, set[
     """Their indices, by host."""
     indices: defaultdict[str | None, set[int]] = defaultdict(set)
     for rank in ranks:
-        if rank.device and rank.state in ("running", "stopped"):
+        if rank.device and rank.alive:
             indices[rank.host].add(rank.device.index)
     return indices

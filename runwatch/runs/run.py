@@ -249,7 +249,7 @@ class RunData:
     @property
     def alive(self) -> bool:
         """Whether a rank is known to run right now."""
-        return any(rank.state in ("running", "stopped") for rank in self.ranks)
+        return any(rank.alive for rank in self.ranks)
 
     @property
     def is_buffered(self) -> bool:

@@ -55,7 +55,7 @@ def _why_no_stacks(snapshot: Snapshot, options: Options) -> str:
     if options.replay is not None:
         return "the recording holds none, and none can be taken in a replay"
     ranks = (rank for run in snapshot.runs for rank in run.ranks)
-    if any(rank.pid and rank.state in ("running", "stopped") for rank in ranks):
+    if any(rank.pid and rank.alive for rank in ranks):
         return "the ranks' hosts sent none"
     return NO_RANK_FOR_STACKS
 

@@ -97,7 +97,7 @@ class DoneCheck:
         return bool(ended) and all(ended)
 
     def _has_ended(self, run: Run, taken_at: float, now: float, lost: set[str]) -> bool:
-        alive = any(rank.pid and rank.state in ("running", "stopped") for rank in run.ranks)
+        alive = any(rank.pid and rank.alive for rank in run.ranks)
         lasted_s = now - self._condition_since((run.state, alive, run.cause is None), run, now)
         if alive or run.state in UNDERWAY:
             self._seen_live.add(run.id)

@@ -75,7 +75,7 @@ def _runs_by_device(snapshot: Snapshot) -> _RunsByDevice:
     runs: defaultdict[tuple[str | None, int], list[Run]] = defaultdict(list)
     for run in snapshot.runs:
         for rank in run.ranks:
-            if rank.device and rank.state in ("running", "stopped"):
+            if rank.device and rank.alive:
                 runs[rank.host, rank.device.index].append(run)
     return runs
 
