@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from runwatch.model.metric_names import is_evaluation
 from runwatch.runs.run import RunData
 
 _GAPS_COMPARED = 3
@@ -24,7 +25,7 @@ def save_interval(run: RunData) -> int | None:
 def _may_keep_only_the_best(run: RunData, steps: list[int]) -> bool:
     """Such saves follow evaluations, and are even for as long as the score improves."""
     table = run.timeline.current
-    scores = (name for name in table.columns if name.startswith(("eval", "val", "test")))
+    scores = filter(is_evaluation, table.columns)
     evaluated = np.concatenate(
         [run.steps_before("evaluation"), *(table.series(n).x for n in scores)]
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from runwatch.model.metric_names import is_evaluation
 from runwatch.model.records import ELAPSED, UNKNOWN_WRITER
 from runwatch.model.steps import METRICS, Series
 from runwatch.model.text import sanitize
@@ -12,7 +13,6 @@ from runwatch.runs.table import LINE
 
 # An option turns these on or off, whatever is being trained.
 _COMMON_METRICS = {*METRICS, ELAPSED, LINE} - {"reward"}
-_EVALUATION_PREFIXES = ("eval", "val", "test")
 _COMPARED_ROWS = 256
 
 
@@ -84,7 +84,7 @@ def _has_other_metrics(new: StepTrack, old: StepTrack) -> bool:
 
 
 def _telling(names: Iterable[str]) -> set[str]:
-    trained = {name for name in names if not name.lower().startswith(_EVALUATION_PREFIXES)}
+    trained = {name for name in names if not is_evaluation(name)}
     return {sanitize(name) for name in trained - _COMMON_METRICS}
 
 

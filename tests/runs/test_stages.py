@@ -60,11 +60,12 @@ def test_each_stage_has_its_own_curve_total_and_end(chunk_bytes):
     [
         trainer(100, 3.0) + trainer(100, 2.0, extra=DPO),
         trainer(100, 3.0, extra=DPO) + trainer(100, 2.0),
+        trainer(100, 3.0) + trainer(100, 2.0, extra="'value_loss': 0.5, "),
         trainer(100, 3.0) + trainer(60, 2.0),
         trainer(20, 3.0) + trainer(200, 2.0, every=50),
         megatron_log([3.0] * 9, total=9) + megatron_log([2.0] * 4, total=50),
     ],
-    ids=["more metrics", "fewer metrics", "total", "interval", "no bar"],
+    ids=["more metrics", "fewer metrics", "a critic", "total", "interval", "no bar"],
 )
 def test_other_metrics_or_another_total_make_a_stage(text, chunk_bytes):
     assert [outline(run)[-1] for run in runs_of(text, chunk_bytes)] == [{3.0}, {2.0}]
