@@ -46,12 +46,14 @@ class RunFilter:
         )
 
     def _matching(self, runs: Sequence[Run]) -> list[Run]:
-        """By its id, else by its name, else by a part of either."""
+        """By its id or name, else by a part of its id, else by a part of its name."""
         ids = [(run, text) for run in runs for text in (run.id, self._alias(run.id))]
         names = [(run, text) for run in runs for text in (run.name, self._alias(run.name))]
         exact = [run for run, text in ids + names if self._wanted == text]
-        partly = {run.id: run for run, text in ids + names if self._wanted in text}
-        return exact[:1] or list(partly.values())
+        return exact[:1] or self._containing(ids) or self._containing(names)
+
+    def _containing(self, texts: Sequence[tuple[Run, str]]) -> list[Run]:
+        return list({run.id: run for run, text in texts if self._wanted in text}.values())
 
     def _why_none(self, matches: Sequence[Run], runs: Sequence[Run]) -> str:
         names = [run.title_with_id for run in matches or runs]

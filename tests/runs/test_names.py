@@ -82,6 +82,12 @@ def test_a_whole_name_chooses_its_run_although_another_holds_it():
         assert [run.id for run in RunFilter(wanted)(scene.snapshot()).runs] == [id]
 
 
+def test_a_part_of_an_id_chooses_its_run_although_a_name_holds_it():
+    scene = Scene()
+    scene.ranks("gpu01", job(1, run_name="sft"), job(2, run_name="resnet101"))
+    assert [run.id for run in RunFilter("101")(scene.snapshot()).runs] == ["gpu01:pid101"]
+
+
 def test_names_and_scripts_are_redacted():
     scene = Scene()
     scene.ranks("gpu01", job(1, run_name="alice-sft-gpu01", script="/home/alice/train.py"))
