@@ -50,7 +50,7 @@ class Watched(Scene):
             self._groups.add(self._events.events(snapshot), self.now)
             self.alerts += [compose_message(group, None) for group in self._groups.due(self.now)]
             self.done = self._done_check.reached(snapshot, self.now)
-        return self.run()
+        return self.snapshot().runs[0]
 
     def _report(self):
         self.host("node01")
@@ -173,7 +173,9 @@ def test_other_lines_do_not(line):
 
 def test_an_earlier_stages_finish_covers_no_later_death():
     first = steps(range(1, 51), 50) + "Training finished\n"
-    assert Watched(first + steps(range(1, 20), 900)).end().state == "failed"
+    job = Watched(first + steps(range(1, 20), 900))
+    job.end()
+    assert [run.state for run in job.snapshot().runs] == ["failed", "finished"]
     assert read_log(first + "***** Running training *****\n").state == "unknown"
 
 
