@@ -93,14 +93,17 @@ class RunNamer:
 def shared_name(launches: Sequence[Run], checkpoint_folder: str) -> str | None:
     """What their names begin with, or else the folder where they save, if that is telling."""
     start = _shared_start(_REPEAT_NUMBER.sub("", run.name) for run in launches)
-    hosts = {each.host for run in launches for each in (*run.logs, *run.ranks) if each.host}
-    hosts_and_users = hosts.union(run.user for run in launches if run.user)
+    hosts_and_users = {name for run in launches for name in _hosts_and_user(run) if name}
     for word in (*_path_words(start), *_path_words(checkpoint_folder)[:_NEAREST_FOLDERS]):
         # Half of such a name says nothing of the training, and `--redact` would miss it.
         is_host_or_user = any(name.startswith(word.text) for name in hosts_and_users)
         if word.worth == _Worth.TELLING and not is_host_or_user:
             return word.text
     return None
+
+
+def _hosts_and_user(run: Run) -> list[str | None]:
+    return [*(log.host for log in run.logs), *(rank.host for rank in run.ranks), run.user]
 
 
 def user_of(run: RunData) -> str | None:
