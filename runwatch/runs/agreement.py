@@ -57,7 +57,7 @@ def _rounding(values: _Values) -> float:
     """How far they may be from the true values, going by the decimals that they have."""
     finite = values[abs(values) < _LARGEST_ROUNDED]
     if all(float(f"{value:.4g}") == value for value in finite[:: len(finite) // 32 + 1]):
-        largest = float(np.abs(finite).max(initial=1))
+        largest = float(np.abs(finite).max(initial=0)) or 1
         significant = 5.1e-4 * 10.0 ** math.floor(math.log10(largest))  # as the Trainer prints them
     else:
         significant = 0.0

@@ -96,7 +96,7 @@ def are_in_step(first: LogFacts, second: LogFacts) -> bool | None:
 
 def are_copies(first: LogFacts, second: LogFacts) -> bool:
     """Identical losses at the same moments. A rerun has other moments, and a fork another end."""
-    if not (len(first.curve) and len(second.curve)):
+    if not (first.curve.y.any() and second.curve.y.any()):  # many policies' losses are all zero
         return False
     shorter, longer = sorted((first.curve.x[-1], second.curve.x[-1]))
     both_grow = first.log.grew_at and second.log.grew_at

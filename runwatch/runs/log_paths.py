@@ -27,9 +27,10 @@ _RANK_OR_NODE = re.compile(
     r"(?:(?:local|global|node)[_-]?)?(?:node|rank|worker|host|pod|machine)(?:log|[_-]?id)?"
     r"(?:[._=-]?\d+|[._-][a-z]{1,3}\d+)(?:-\d+)?"
     r"|(?<![a-z])(?:master(?:[_-]?\d+)?|worker)(?![a-z])"
+    r"|(?<=train)_parallel\d+(?=/)"  # MindSpore's folder for each rank
     r"|attempt_\d+/\d+)"
 )
-_RANK = re.compile(r"(?i)[._-]?rank[._=-]?(\d{1,6})")
+_RANK = re.compile(r"(?i)[._-]?(?:rank|parallel)[._=-]?(\d{1,6})")
 # These may number a launch's nodes, or else the members of a sweep.
 _MAYBE_NODE = re.compile(
     r"(?i)(?<![a-z\d])[gn]pu[a-z._-]{0,3}\d+(?:-\d+)?|(?<=/)\d{1,3}$|(?<![\d.])(?:\d+\.){3}\d+"
