@@ -52,7 +52,7 @@ class CheckpointHistory:
         return next(own, LoggedCheckpoint(self._loaded))
 
     def is_interrupted_by(self, event: Event) -> bool:
-        return self._begun is not None and isinstance(event, Error)
+        return isinstance(event, Error) and (self._begun is not None or self._fails_load(event))
 
     def add_event(self, event: Event, reached: int | None) -> None:
         """`reached` is the log's step at that line."""
@@ -60,6 +60,14 @@ class CheckpointHistory:
             self._add_mark(event, reached)
         else:  # it may be the save that failed, and steps after it may have been buffered
             self._begun = None
+            if isinstance(event, Error) and self._fails_load(event):
+                self._loaded = None
+
+    def _fails_load(self, error: Error) -> bool:
+        """Whether it is about the checkpoint just loaded, from which no step has been made."""
+        if self._loaded is None or self._load_is_checked or error.caught:
+            return False
+        return self._loaded.path is not None and self._loaded.path in error.line.text
 
     def _add_mark(self, mark: Mark, reached: int | None) -> None:
         if mark.kind == "checkpoint":

@@ -48,6 +48,8 @@ def place(checkpoint):
             None,
         ),
         ("local_global_step_folder: /c/global_step_100", "/c/global_step_100"),
+        ("Saving actor checkpoint to /c/actor/global_step_100", "/c/actor/global_step_100"),
+        ("INFO - ** Saving trained model to /c/checkpoint-3. **", "/c/checkpoint-3"),
         ("INFO - ......Saving ckpt......", None),
         ("mmengine - INFO - Saving checkpoint at 100 iterations", None),
         (
@@ -71,6 +73,9 @@ def test_a_save_is_read_with_its_step_and_path(read, lines, path):
     [
         "Checkpoints will be saved to /c",
         "No checkpoint saved to /c",
+        "Saving best checkpoint to /c/best.pt",
+        "Saving model to /c/export",
+        "Error saving model to /c/checkpoint-100",
         "Error saving checkpoint to /c/last.pt",
         "Loading the saved checkpoint from /c/base.pt",
         "zero checkpoint saved /c/optim_states.pt",
@@ -165,3 +170,11 @@ def test_a_restart_within_the_log_is_not_where_the_run_began(read):
 def test_a_number_that_counts_epochs_is_not_taken_for_the_step(read):
     run = read(steps(10, 100), "Saved checkpoint to out/checkpoint-2", steps(110, 150), CRASH)
     assert (place(run.checkpoint), run.steps_lost) == ((100, "out/checkpoint-2"), 50)
+
+
+def test_a_checkpoint_that_failed_to_load_is_not_one_to_resume_from(read):
+    resume = "Resuming from checkpoint: c/checkpoint-500"
+    missing = "FileNotFoundError: No such file or directory: 'c/checkpoint-500/state.json'"
+    run = read(resume, CRASH[: CRASH.index("RuntimeError")], missing)
+    assert (run.state, run.checkpoint) == ("failed", None)
+    assert place(read(resume, CRASH).checkpoint) == (500, "c/checkpoint-500")
