@@ -81,8 +81,5 @@ def select_steps(steps: StepRange, snapshot: Snapshot) -> Snapshot:
 def _select_run_steps(steps: StepRange, run: Run) -> Run:
     table = run.table.within(steps)
     is_closed = steps.last is not None and steps.last <= (run.step or 0)
-    # A run without a trend has no loss to judge by, in any part of it.
-    trend = run.trend and trend_of(
-        table, run.findings, policy_loss=run.trend.metric != "loss", has_ended=is_closed
-    )
+    trend = trend_of(table, run.findings, run.has_policy_loss, has_ended=is_closed)
     return replace(run, chosen_steps=steps, trend=trend)

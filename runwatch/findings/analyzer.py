@@ -78,6 +78,7 @@ class RunAnalyzer:
             resumed_from=run.checkpoints.resumed_from,
             steps_lost=run.unsaved_steps if state == "failed" else None,
             trend=self._trend(findings, has_ended=state not in UNDERWAY),
+            has_policy_loss=run.has_policy_loss,
             evals=eval_results(timeline.current, run.has_policy_loss),
             ranks=_mark_failed_rank(run.ranks, cause if state == "failed" else None),
             findings=tuple(findings),

@@ -147,6 +147,7 @@ class Run:
     activity: RunActivity | None = None  # what it does while it makes no steps
     loading: bool = False  # one of its logs has not yet been read to its end
     steps_are_record_numbers: bool = False  # its log prints no count, so its records are counted
+    has_policy_loss: bool = False  # its loss hovers about zero, and says nothing of the weights
     name: str = ""  # what its owner calls it; unique in a snapshot
     user: str | None = None
     script: str | None = None

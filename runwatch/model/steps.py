@@ -61,6 +61,12 @@ class StepRange:
         return ":".join("" if end is None else str(end) for end in (self.first, self.last))
 
 
+def usual_spacing(steps: Ints) -> int:
+    """How many steps lie between two of these records."""
+    gaps = np.diff(steps)
+    return int(np.median(gaps)) if len(gaps) else 1
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class StepTable:
     """Metrics by step: one row a step, in rising order, and one column a metric.

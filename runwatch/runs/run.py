@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from runwatch.logs.format import Format
 from runwatch.logs.job_config import config_from_command
 from runwatch.logs.prefixes import split_writers
@@ -13,7 +11,7 @@ from runwatch.model.readings import JobReading, LogId
 from runwatch.model.records import LikelyProgress
 from runwatch.model.snapshot import Rank
 from runwatch.model.staleness import DEFAULT_INTERVAL_S
-from runwatch.model.steps import StepTable
+from runwatch.model.steps import StepTable, usual_spacing
 from runwatch.model.text import sanitize
 from runwatch.runs.hosts import HostRecord
 from runwatch.runs.job import Job, JobMember
@@ -32,6 +30,7 @@ _TRIM_AT_ROWS = RECENT_STEPS * 3 // 2
 _MAX_FULL_TRACKS_COMPARED = 4  # so that ranks that all differ are not compared pair by pair
 
 _MIN_RECORDS_UNDER_BAR = 2
+_SPACING_RECORDS = 20
 _EXCERPT_LINES = 100
 _FLUSH_DELAY_S = 60  # buffered steps can reach one log after the finish line has reached another
 
@@ -269,9 +268,7 @@ class RunData:
 
     @property
     def record_spacing(self) -> int:
-        """How many steps lie between two records."""
-        gaps = np.diff(self.timeline.current.steps[-20:])
-        return int(np.median(gaps)) if len(gaps) else 1
+        return usual_spacing(self.timeline.current.steps[-_SPACING_RECORDS:])
 
     @property
     def has_policy_loss(self) -> bool:

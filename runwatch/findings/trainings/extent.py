@@ -9,7 +9,7 @@ import numpy as np
 
 from runwatch.model.checkpoint import Checkpoint
 from runwatch.model.snapshot import Run
-from runwatch.model.steps import Ints
+from runwatch.model.steps import Ints, usual_spacing
 
 _SPACING_RECORDS = 20
 _NUMBER = re.compile(r"\d+")
@@ -31,8 +31,7 @@ class Extent:
     def of(cls, run: Run) -> "Extent":
         steps = _record_steps(run)
         first_step = int(steps[0]) if len(steps) else None
-        gaps = np.diff(steps[:_SPACING_RECORDS])
-        spacing = int(np.median(gaps)) if len(gaps) else 1
+        spacing = usual_spacing(steps[:_SPACING_RECORDS])
         times = run.table.times[np.isfinite(run.table.times)]
         stamps = (float(times.min()), float(times.max())) if len(times) else None
         loaded_from, saves_to = folder_of(run.resumed_from), folder_of(run.checkpoint)

@@ -31,7 +31,7 @@ _ADVICE = (
 def between_launches(
     before: Run, after: Run, resumed_at: int, changes: Sequence[SettingChange]
 ) -> Finding | None:
-    if _has_policy_loss(after):
+    if after.has_policy_loss:
         return None
     earlier = before.table.series("loss")
     split = int(earlier.x.searchsorted(resumed_at, "right"))
@@ -45,7 +45,7 @@ def between_launches(
 
 def within_log(run: Run) -> Iterator[Finding]:
     """For the restarts whose steps are still in the run's table."""
-    if _has_policy_loss(run):
+    if run.has_policy_loss:
         return
     loss = run.table.series("loss")
     end = (run.step or 0) + 1
@@ -122,11 +122,6 @@ def _is_leap(recent: Floats, old: Floats, new: Floats) -> bool:
 def _change(was: float, now: float) -> str:
     direction = "above" if now > was else "below"
     return f"{number(now)}, {abs(now / was - 1):.0%} {direction} the {number(was)} of"
-
-
-def _has_policy_loss(run: Run) -> bool:
-    """It hovers about zero, and says nothing of the weights."""
-    return "reward" in run.table.columns or (run.trend is not None and run.trend.metric != "loss")
 
 
 def _part(series: Series, rows: slice) -> Series:
