@@ -14,6 +14,7 @@ from runwatch.outputs.reports.wording import MARKS, Status, finding_title, kind_
 
 _MAX_ROWS = 200
 _MAX_NAME_CHARS = 48
+_MAX_LABEL_CHARS = 14  # so that a column of the app still has room for the value
 _NUMERIC = frozenset({"Step", "Loss", "Best eval", "Step time", "Left"})
 
 
@@ -90,10 +91,9 @@ def run_list_blocks(rows: Sequence[RunRow]) -> Iterator[Block]:
 
 
 def _cells(row: RunRow) -> dict[str, str]:
-    name = row.name
     return {
         "": MARKS[row.severity],
-        "Run": name if len(name) <= _MAX_NAME_CHARS else f"…{name[1 - _MAX_NAME_CHARS :]}",
+        "Run": _last_chars(row.name, _MAX_NAME_CHARS),
         "Owner": row.owner,
         "State": row.state,
         "Finding": row.finding,
@@ -125,7 +125,12 @@ def _best_eval(run: Run) -> str:
         return UNKNOWN
     if main.metric == "eval_loss":
         return number(main.best_value)
-    return f"{metric_label(main.metric).removeprefix('eval ')} {number(main.best_value)}"
+    label = metric_label(main.metric).removeprefix("eval ")
+    return f"{_last_chars(label, _MAX_LABEL_CHARS)} {number(main.best_value)}"
+
+
+def _last_chars(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"…{text[1 - limit :]}"
 
 
 def _devices(run: Run) -> str:
