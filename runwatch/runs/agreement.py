@@ -56,8 +56,10 @@ def _count_alike(first: _Values, second: _Values, relative: float, absolute: flo
 def _rounding(values: _Values) -> float:
     """How far they may be from the true values, going by the decimals that they have."""
     finite = values[abs(values) < _LARGEST_ROUNDED]
+    if not finite.any():  # zeros show no decimals
+        return 0.0
     if all(float(f"{value:.4g}") == value for value in finite[:: len(finite) // 32 + 1]):
-        largest = float(np.abs(finite).max(initial=0)) or 1
+        largest = float(np.abs(finite).max())
         significant = 5.1e-4 * 10.0 ** math.floor(math.log10(largest))  # as the Trainer prints them
     else:
         significant = 0.0

@@ -53,6 +53,10 @@ def test_the_pieces_of_one_launch_are_one_run(files):
         {"a.log": megatron(1), "same_seed.log": megatron(1, at=600)},
         {"a.log": megatron(1, 2.12345), "similar.log": megatron(1, 2.12391)},
         {"a.log": megatron_log([0.0007, 0.0002]), "small.log": megatron_log([0.0004, 0.0001])},
+        {
+            "a.log": megatron_log([0.3, 0, 0]),
+            "sparse.log": megatron(2, 0.0008) + megatron(3, 0.001),
+        },
         {"a.log": megatron_log([0, 0]), "zero.log": megatron_log([0, 0])},
         {"train_parallel4/log": megatron(1), "train_parallel8/log": megatron(1, 2.9, at=600)},
         {"rank16.log": megatron(1), "rank8.log": megatron(1, 2.9, at=600)},
