@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from runwatch.logs.toml_table import TomlTable
+from runwatch.model.advice import CIRCUMSTANCES, Advice, Sentence
 from runwatch.model.records import Role, Signature
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -56,7 +57,6 @@ def _error_rule(error: TomlTable) -> ErrorRule:
     flags = {flag: bool(error.get(flag, bool)) for flag in _FLAGS}
     if flags["exit"]:
         flags |= {"final": True, "anonymous": True}
-    advice = error.get("advice", str) or ""
     kind_after_start = error.get("kind_after_start", str)
     if not (needles := error.texts("needle")):
         error.fail("needle", "is missing; add a piece of text that every such line holds")
@@ -68,13 +68,32 @@ def _error_rule(error: TomlTable) -> ErrorRule:
         *_patterns(error, "extract"),
     )
     return ErrorRule(
-        Signature(kind, role, title, advice, kind_after_start, **flags),
+        Signature(kind, role, title, _advice(error, extracts), kind_after_start, **flags),
         needles,
         match,
         _pattern(error, "unless"),
         extracts,
         error.texts("example"),
     )
+
+
+def _advice(error: TomlTable, extracts: tuple[re.Pattern[str], ...]) -> Advice:
+    listed = error.content.get("advice")
+    if not isinstance(listed, list):
+        return error.get("advice", str) or ""
+    tables = [{"say": each} if isinstance(each, str) else each for each in listed]
+    sentences = tuple(map(_sentence, error.with_value("advice", tables).sections("advice")))
+    known = {*CIRCUMSTANCES, *(name for pattern in extracts for name in pattern.groupindex)}
+    for fact in (fact for sentence in sentences for fact in sentence.facts):
+        if fact not in known:
+            choices = ", ".join(CIRCUMSTANCES)
+            error.fail("advice", f"{fact} is unknown; use a group of `extract`, or {choices}")
+    return sentences
+
+
+def _sentence(table: TomlTable) -> Sentence:
+    table.allow("say", "when", "unless")
+    return Sentence(table.need("say", str), table.texts("when"), table.texts("unless"))
 
 
 @cache

@@ -109,6 +109,9 @@ class TomlTable:
         except ValueError as error:
             self.fail(key, f"not a valid regular expression: {error}")
 
+    def with_value(self, key: str, value: object) -> "TomlTable":
+        return TomlTable({**self.content, key: value}, self._file, self._where)
+
     def section(self, key: str) -> "TomlTable":
         return TomlTable(self.get(key, dict) or {}, self._file, f"{self._where}{key}.")
 

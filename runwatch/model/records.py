@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from runwatch.model.advice import Advice
 from runwatch.model.steps import Ints, StepTable
 
 # Seconds on a clock with no known date: a bar's elapsed time, or a time stamp with no year.
@@ -136,7 +137,7 @@ class Signature:
     kind: str
     role: Role
     title: str
-    advice: str
+    advice: Advice
     kind_after_start: str | None = None  # its kind once the run has made a step
     final: bool = False  # a process does not outlive this line
     anonymous: bool = False  # whoever prints it need not be who it happened to

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runwatch.findings.advice.wording import advise
 from runwatch.findings.causes.error_groups import ErrorGroup
 from runwatch.findings.causes.error_ranks import UNKNOWN_SIGNATURE, LocatedError
 from runwatch.findings.causes.precedence import WAIT_KINDS, Basis
 from runwatch.findings.causes.timeout_culprit import find_timeout_culprit, rank_in_other_operation
+from runwatch.model.advice import Sentence
 from runwatch.model.findings import Finding, Severity
 from runwatch.model.text import sanitize
 from runwatch.model.units import named_ranks
@@ -22,6 +24,9 @@ _PREAMBLE = re.compile(
 )
 _OTHER_NODES_ADVICE = (
     "Name the logs or hosts of the job's other nodes too; the first error is there."
+)
+_TEE = (
+    Sentence("The line names no rank; torchrun's --tee 3 would label it.", ("launcher=torchrun",)),
 )
 
 
@@ -54,13 +59,12 @@ def error_finding(
         summary, brief = f"{who} {title} {text}", f"{who} {title} {exception_name}"
     else:
         summary, brief = f"{who} {title}: {text}", f"{who} {title}"
-    default_advice = "" if signature.role == "symptom" else UNKNOWN_SIGNATURE.advice
     return Finding(
         kind=group.kind,
         severity=severity,
         summary=summary,
         brief=brief,
-        advice=signature.advice or default_advice,
+        advice=advise(lead.signature.advice, run, [each.error for each in (lead, *group.errors)]),
         evidence=(*lead.evidence, *further),
         ranks=tuple(ranks),
         host=host,
@@ -95,8 +99,7 @@ def find_root_error(
             rank = killed.pop()
             return error_finding(run, group, "critical", victim=rank), rank
     if not ranks and not signature.anonymous and world_size > 1:
-        note = " The line names no rank; torchrun's --tee 3 would label it."
-        return replace(finding, advice=finding.advice + note), None
+        return replace(finding, advice=f"{finding.advice} {advise(_TEE, run)}".strip()), None
     # When most ranks fail alike, none is to blame. A link has two ends, and either will do.
     few = (
         len(ranks) == 1

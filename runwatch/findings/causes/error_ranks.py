@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from runwatch.model.advice import Sentence
 from runwatch.model.findings import Evidence
 from runwatch.model.records import Error, Line, Signature, Writer
 from runwatch.model.text import sanitize
@@ -14,7 +15,10 @@ from runwatch.runs.run import RunData
 
 _EVIDENCE_CHARACTERS = 600
 UNKNOWN_SIGNATURE = Signature(
-    "exception", "cause", "raised", "Start from the last frame of your own code."
+    "exception",
+    "cause",
+    "raised",
+    (Sentence("Start at {frame}, the last frame outside installed packages."),),
 )
 
 

@@ -1,0 +1,1 @@
+"""Advice that fits a run: what is known of it, and the sentences that follow."""
