@@ -84,7 +84,9 @@ class LineParser:
         # A bar's last frame has no line end, so a traceback may begin right behind it.
         is_step = any(isinstance(each, Step) for each in records)
         may_be_error = candidates.errors or not is_step or OPENING in line.text
-        if may_be_error and (error := self._tracebacks.read(line, candidates.errors)):
+        if not may_be_error:
+            self._tracebacks.pass_step(line)
+        elif error := self._tracebacks.read(line, candidates.errors):
             records.append(error)
         return records
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from runwatch.logs.reasons import ReasonFinder
 from runwatch.logs.signatures import ErrorRule
 from runwatch.model.records import Error, Line, Signature, Writer
 
@@ -62,20 +63,26 @@ class TracebackParser:
     def __init__(self) -> None:
         self._states: dict[Writer, _WriterState] = {}
         self._deadlines: dict[Writer, int] = {}  # up to which line
+        self._reasons = ReasonFinder()
 
     def __bool__(self) -> bool:
         """Whether a traceback waits for more lines."""
-        return bool(self._deadlines)
+        return bool(self._deadlines or self._reasons)
 
     def __deepcopy__(self, memo: object) -> "TracebackParser":
         clone = copy.copy(self)
         clone._states, clone._deadlines = dict(self._states), dict(self._deadlines)
+        clone._reasons = copy.copy(self._reasons)
         return clone
+
+    def pass_step(self, line: Line) -> None:
+        """Take note of a step line, which `read` is not given."""
+        self._reasons.forget_old(line.number)
 
     def read(self, line: Line, rules: Sequence[ErrorRule]) -> Error | None:
         if self._deadlines:
             self._forget_unfinished(line.number)
-        elif not rules and not _ANY_NEEDLE.search(line.text):
+        elif not rules and not self._reasons and not _ANY_NEEDLE.search(line.text):
             return None
         if len(line.raw) > _MAX_LINE_CHARACTERS:
             line = replace(
@@ -83,6 +90,9 @@ class TracebackParser:
             )
         before = self._states.get(line.writer, _INITIAL_STATE)
         state, error = _advance(before, line, rules)
+        error = self._reasons.read(line, rules, error)
+        if error and state.last and state.last.line in (error.line, line):
+            state = state._replace(last=error)
         if state is not before:
             self._states[line.writer] = state
             if state.unfinished or state.dumping:

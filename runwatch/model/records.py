@@ -157,6 +157,7 @@ class Error:
     raised: bool = False  # it ends a traceback
     caught: bool = False  # it was logged, or happened outside the main thread
     replaces: Line | None = None  # an earlier account of the same error
+    reason: tuple[Line, ...] = ()  # later lines of its message, which say why
 
     @property
     def is_cause(self) -> bool:

@@ -25,7 +25,7 @@ class LoggedError:
 
 
 def without_numbers(error: Error) -> str:
-    text = error.line.text[:200]
+    text = error.line.text[:200] + (error.reason[0].text[:200] if error.reason else "")
     if text.isascii() and "0x" not in text:  # the same, many times faster
         return text.encode().translate(None, b"0123456789").decode()
     return _NUMBERS.sub("", text)
