@@ -7,7 +7,7 @@ from dataclasses import dataclass
 CIRCUMSTANCES = (
     *("vendor", "device_tool", "device_health", "launch_blocking", "allocator_variable"),
     *("precision", "model", "vllm", "launcher", "job_id", "processes", "started"),
-    *("frame", "signal", "reason", "reserved_unused", "held_by_others"),
+    *("frame", "signal", "reason", "reserved_unused", "held_by_others", "beyond_device"),
 )
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 

@@ -85,6 +85,7 @@ _SIGNAL_WORDS = {"Seg": "SIGSEGV", "Bus": "SIGBUS", "Ill": "SIGILL", "Flo": "SIG
 _FP16_OPTION = re.compile(
     r"(?i)--fp16(?![\w-])(?![ =](?:false|0)\b)|(?:precision|dtype)[ =](?:fp16|float16|16)\b"
 )
+_LANGUAGE = re.compile(r"^(?:sequence|response)_length$|token")
 _DIFFUSION = re.compile(r"(?i)diffus|dreambooth|text_to_image|\bsdxl|\bflux\b|\bt2[iv]\b")
 
 
@@ -131,8 +132,10 @@ class Circumstances:
 
     @property
     def model(self) -> str | None:
-        names = (*self._commands, *(format.name for format in self._run.formats))
-        return "diffusion" if any(map(_DIFFUSION.search, names)) else None
+        stated = (*self._run.job_config, *self._run.timeline.current.columns)
+        if any(map(_LANGUAGE.search, stated)):
+            return "language"
+        return "diffusion" if any(map(_DIFFUSION.search, self._commands)) else None
 
     @property
     def vllm(self) -> str | None:
@@ -196,6 +199,10 @@ class Circumstances:
     @property
     def held_by_others(self) -> str | None:
         return device_memory.held_by_others(self._message)
+
+    @property
+    def beyond_device(self) -> str | None:
+        return device_memory.beyond_device(self._message)
 
     @property
     def _message(self) -> str:

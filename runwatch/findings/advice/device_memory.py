@@ -10,6 +10,7 @@ _FREE = re.compile(rf"{_SIZE} (?:is )?free")
 _ALLOCATED = re.compile(rf"{_SIZE} (?:is allocated by PyTorch|already allocated)")
 _UNUSED = re.compile(rf"{_SIZE} is reserved by PyTorch but unallocated")
 _RESERVED = re.compile(rf"{_SIZE} reserved in total")
+_OWN = re.compile(rf"this process has {_SIZE} memory in use")
 
 _MUCH_UNUSED = 0.1  # of the device
 _MUCH_HELD = 0.25  # less can be the process's own context and communicators
@@ -25,13 +26,19 @@ def reserved_unused(message: str) -> str | None:
 
 
 def held_by_others(message: str) -> str | None:
-    """How much is neither free nor this process's allocator's, if that is much."""
+    """How much is neither free nor this process's, if that is much."""
     capacity, free, allocated = (_size(each, message) for each in (_CAPACITY, _FREE, _ALLOCATED))
     unused = _unused(message)
     if not capacity or free is None or allocated is None or unused is None:
         return None
-    held = capacity - free - allocated - unused
+    held = capacity - free - (_size(_OWN, message) or allocated + unused)
     return f"{_gib(held)} of {_gib(capacity)}" if held >= _MUCH_HELD * capacity else None
+
+
+def beyond_device(message: str) -> str | None:
+    """The size of a request that an empty device could not meet either."""
+    wanted, capacity = _size(_WANTED, message), _size(_CAPACITY, message)
+    return _gib(wanted) if wanted and capacity and wanted > capacity else None
 
 
 def _unused(message: str) -> float | None:
