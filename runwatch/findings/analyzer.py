@@ -10,7 +10,7 @@ from runwatch.findings.detector import Detector, all_detectors
 from runwatch.findings.detectors.hang import Hang
 from runwatch.findings.evaluation import eval_results
 from runwatch.findings.policy import Policy
-from runwatch.findings.run_state import end_time
+from runwatch.findings.run_state import end_time, is_end_time_sure
 from runwatch.findings.scheduler import scheduler_notes
 from runwatch.findings.stacks import group_stacks
 from runwatch.findings.trend import trend_of
@@ -35,6 +35,8 @@ class RunAnalyzer:
         self._detectors: dict[type[Detector], Detector] = {}
         self._revision: int | None = None
         self._errors = ErrorSummarizer()
+        self._ended_at: float | None = None
+        self._end_is_sure = False
         self._trend_inputs: object = None
         self._last_trend: Trend | None = None
 
@@ -52,6 +54,7 @@ class RunAnalyzer:
         if run.pace_s and "step_time_s" not in latest:
             estimated["step_time_s"] = run.pace_s
         job_config, written_at = run.job_config, run.written_at
+        ended_at = end_time(run, state)
         return Run(
             id=run.id,
             name=name,
@@ -88,11 +91,19 @@ class RunAnalyzer:
             settings={name: job_config[name] for name in SETTINGS if name in job_config},
             versions={name: job_config[name] for name in VERSIONS if name in job_config},
             started_at=run.job.launched_at if run.job else None,
-            ended_at=end_time(run, state),
+            ended_at=ended_at,
+            died_at=self._time_of_death(ended_at) if state == "failed" else None,
             is_earlier_stage=any(log.is_over for log in run.logs),
             activity=activity_of(run, state, now),
             loading=any(log.is_behind for log in run.logs),
         )
+
+    def _time_of_death(self, ended_at: float | None) -> float | None:
+        if ended_at != self._ended_at:
+            self._end_is_sure = is_end_time_sure(self._run)
+            if not any(log.is_behind for log in self._run.logs):  # else the last stamp is to come
+                self._ended_at = ended_at
+        return ended_at if self._end_is_sure else None
 
     def _detect(self, now: float) -> tuple[list[Finding], Finding | None]:
         """The detectors' findings, and apart from them the one that says that steps have ceased."""

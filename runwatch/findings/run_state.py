@@ -1,14 +1,21 @@
 """Whether a run is starting, running, stalled, failed or finished, and when it ended."""
 
+from runwatch.findings.advice.wording import advise
+from runwatch.model.advice import Sentence
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.readings import JOB_NOT_OVER
 from runwatch.model.snapshot import RunState
 from runwatch.model.units import named_ranks
+from runwatch.runs.log_clock import is_written_at
 from runwatch.runs.run import RunData
 
 # Nearer to the total than both of these, a run may have ended as planned: some totals are derived.
 _NEAR_END_RECORDS = 2
 _NEAR_END_SHARE = 0.01
+_VANISHED_ADVICE = (
+    Sentence("Look in dmesg for a kill for lack of host memory."),
+    Sentence("`sacct -j {job_id} -o State%30` says whether Slurm ended it."),
+)
 
 
 def state_of(run: RunData, died: bool, stalled: bool, now: float, interval_s: float) -> RunState:
@@ -44,6 +51,19 @@ def end_time(run: RunData, state: RunState) -> float | None:
     return ranks_gone_at or written_at or (run.scheduled.at if run.scheduled else None)
 
 
+def is_end_time_sure(run: RunData) -> bool:
+    """Whether we watched it end, or its stamps bear out its file's time: a copy has a later one."""
+    if any(member.gone_at for member in run.members):
+        return True
+    dated = (log for log in run.logs if log.end_is_dated)
+    if (last := max(dated, key=lambda log: log.modified_at, default=None)) is None:
+        return False
+    if last.grew_at is not None:
+        return True
+    dates = last.stream.dates()
+    return dates is not None and is_written_at(dates[-1], last.modified_at)
+
+
 def stopped_short(run: RunData) -> bool:
     """Whether its steps end well before a known total, with no line to say that they should."""
     if run.completed or run.step is None or run.total_steps is None:
@@ -60,7 +80,7 @@ def vanished(run: RunData) -> Finding:
         severity="critical",
         summary=f"All ranks ended at {step}, and no line says why",
         brief=f"Its ranks vanished at {step}",
-        advice="Look in dmesg for a kill for lack of host memory, and ask the scheduler.",
+        advice=advise(_VANISHED_ADVICE, run),
         step=(run.step or 0) + 1,
     )
 

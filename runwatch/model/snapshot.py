@@ -156,6 +156,7 @@ class Run:
     steps_lost: int | None = None  # once it has failed: its last step less its checkpoint's
     continues: str | None = None  # the id of the run that saved `resumed_from`
     is_earlier_stage: bool = False  # its log goes on with another run; `ended_at` may be unknown
+    died_at: float | None = None  # `ended_at` of a failure, if watched or borne out by its stamps
 
     @property
     def title(self) -> str:

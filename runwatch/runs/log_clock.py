@@ -59,5 +59,12 @@ def saved_log_time(stamp: float, file_time: float, is_utc: bool) -> float:
     return stamp if is_utc else min(in_our_zone(stamp), file_time)
 
 
+def is_written_at(stamp: float, file_time: float) -> bool:
+    """Whether a stamp, read as UTC or in our zone, is about the file's time."""
+    if not is_dated(stamp):
+        return False
+    return any(abs(file_time - at) <= _JUST_NOW_S for at in (stamp, in_our_zone(stamp)))
+
+
 def in_our_zone(stamp: float) -> float:
     return stamp - time.localtime(stamp).tm_gmtoff

@@ -123,5 +123,5 @@ def _launches(training: Training, run_id: str | None) -> Iterator[Content]:
 def _notes(training: Training) -> Iterator[Content]:
     for finding in training.findings:
         yield finding_text.headline(finding)
-        yield finding_text.advice(finding)
+        yield from finding_text.advice(finding)
     yield from map(Content, words.change_sentences(training))

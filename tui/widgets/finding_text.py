@@ -37,8 +37,9 @@ def quoted(evidence: Evidence) -> Content:
     return Content.assemble(("  │ ", FAINT), muted(evidence.text))
 
 
-def advice(finding: Finding) -> Content:
-    return Content.assemble(("  → ", "$accent"), finding.advice)
+def advice(finding: Finding) -> list[Content]:
+    """One line, or none."""
+    return [Content.assemble(("  → ", "$accent"), finding.advice)] if finding.advice else []
 
 
 def at_most(room: int, text: list[Content]) -> list[Content]:

@@ -125,8 +125,12 @@ class Circumstances:
     @property
     def precision(self) -> str | None:
         run = self._run
-        scaled = (run.timeline.current.series("loss_scale").y > 1).any()
-        if run.setting("fp16") or scaled or any(map(_FP16_OPTION.search, self._commands)):
+        scales = run.timeline.current.series("loss_scale").y
+        if (
+            run.setting("fp16")
+            or (scales > 1).any()
+            or any(map(_FP16_OPTION.search, self._commands))
+        ):
             return "fp16"
         return str(run.job_config.get("precision", "")) or None
 

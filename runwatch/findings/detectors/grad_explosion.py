@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch.findings.curves.context import precision_advice
+from runwatch.findings.advice.overflow import overflow_advice
 from runwatch.findings.curves.excursions import Excursion, ExcursionTracker
 from runwatch.findings.curves.noise import level_and_spread, rolling_min, windows_before
 from runwatch.findings.curves.scan import values_at
@@ -97,8 +97,9 @@ def _overflow(run: RunData, norm: Series, streak: Streak) -> Finding:
             f"The gradient norm was NaN or infinite on {streak.count:,} records "
             f"from step {step:,} on{'' if streak.active else ', then finite again'}"
         ),
-        advice=precision_advice(run, step)
-        + "Such steps teach nothing. Resume from before them, with a lower learning rate.",
+        advice=overflow_advice(
+            run, "Such steps teach nothing. Resume from before them, with a lower learning rate."
+        ),
         evidence=step_evidence(run, step),
         step=step,
         active=streak.active,

@@ -3,14 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from runwatch.findings.advice.wording import advise
 from runwatch.findings.curves.scan import MetricScan
 from runwatch.findings.detector import Detector, step_evidence
 from runwatch.findings.trend import series_trend
+from runwatch.model.advice import Sentence
 from runwatch.model.findings import Finding
 from runwatch.model.steps import Series, StepTable
 from runwatch.runs.run import RunData
 
 _GROWTH = 1.25  # the run is judged anew each time it has grown by this much, so nothing flaps
+_ADVICE = (
+    Sentence("That is usual for diffusion.", when=("model=diffusion",)),
+    Sentence("That is usual late in a run.", unless=("model=diffusion",)),
+    Sentence("Judge by the evaluation loss or by samples."),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +46,7 @@ class LossPlateau(Detector):
                 kind="loss_plateau",
                 severity="info",
                 summary=f"The loss shows no clear change from step {first:,} to step {last:,}",
-                advice="That is usual late in a run. Judge by the evaluation loss or by samples.",
+                advice=advise(_ADVICE, run),
                 evidence=step_evidence(run, first),
                 step=first,
                 active=plateau.active,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch.findings.curves.context import fp16_advice
+from runwatch.findings.advice.overflow import fp16_advice
 from runwatch.findings.curves.scan import values_at
 from runwatch.findings.curves.streaks import Streak, StreakTracker
 from runwatch.findings.detector import Detector, step_evidence

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch.findings.curves.context import describe_lead_up, precision_advice
+from runwatch.findings.advice.overflow import overflow_advice
+from runwatch.findings.curves.context import describe_lead_up
 from runwatch.findings.curves.scan import values_at
 from runwatch.findings.curves.streaks import Streak, StreakTracker
 from runwatch.findings.detector import Detector, step_evidence
@@ -61,7 +62,7 @@ class LossZero(Detector):
         if hides_nan := np.isnan(self._norms(loss, streak.start, table)).all():
             summary += ", with a NaN gradient norm, so the 0 stands for NaN"
             remedy = "Resume from before that step, with a lower learning rate."
-            advice = precision_advice(run, step) + (remedy if streak.start else advice)
+            advice = overflow_advice(run, remedy if streak.start else advice)
         if not streak.active:
             summary += "; later records are not"
         if before := describe_lead_up(table, step):

@@ -20,13 +20,13 @@ from runwatch.runs.run import RunData
 _HYSTERESIS_PERCENT = 2  # once a finding is open
 _FLUSH = "allocator cache flushes"
 _LOGS_SEARCHED = 4
-_USE_LESS = "Cut the micro-batch or the sequence length, or recompute activations."
+_USE_LESS = "Cut the micro-batch or the size of the inputs, or recompute activations."
 _Message = tuple[Severity, str, str]
 _ALLOCATED: _Message = ("warning", "Tensors fill the device of {who}: {size}", _USE_LESS)
 _RESERVED: _Message = (
     "info",
     "The device of {who} is nearly full, {size}, which may be only the allocator's reserve",
-    "Log torch.cuda.max_memory_allocated(), or its NPU twin, to see how much room is left.",
+    "Log the allocator's peak, max_memory_allocated(), to see how much room is left.",
 )
 _HOST: _Message = (
     "warning",

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch.findings.curves.context import describe_lead_up, precision_advice
+from runwatch.findings.advice.overflow import overflow_advice
+from runwatch.findings.curves.context import describe_lead_up
 from runwatch.findings.curves.streaks import Streak, StreakTracker
 from runwatch.findings.detector import Detector, step_evidence
 from runwatch.model.findings import Finding
@@ -44,7 +45,7 @@ def _finding(run: RunData, loss: Series, streak: Streak) -> Finding:
         kind="nan",
         severity="critical" if lasting else "warning",
         summary=summary,
-        advice=precision_advice(run, step) + _advice(lasting, from_the_start=not streak.start),
+        advice=overflow_advice(run, _advice(lasting, from_the_start=not streak.start)),
         evidence=step_evidence(run, *loss.x[max(streak.start - 1, 0) : streak.start + 1]),
         step=step,
         active=lasting or (streak.active and streak.unbroken_from > streak.start),
@@ -55,7 +56,7 @@ def _advice(lasting: bool, from_the_start: bool) -> str:
     if not lasting:
         return "Look at that batch: a sample whose labels are all masked gives NaN."
     if from_the_start:
-        return "Check the loaded weights, the attention and label masks, and the precision."
+        return "Check the loaded weights, and the attention and label masks."
     return (
         "Resume from a checkpoint before that step. If it fails at the same step again, "
         "look at that batch; if not, lower the learning rate or clip the gradients."

@@ -119,7 +119,8 @@ def _lines(events: Sequence[Event]) -> Iterator[str]:
         for evidence in lead.finding.evidence[:2]:
             line = f":{evidence.line}" if evidence.line else ""
             yield f"| {evidence.text}" + (f" ({evidence.log}{line})" if evidence.log else "")
-        yield lead.finding.advice
+        if lead.finding.advice:
+            yield lead.finding.advice
     elif isinstance(lead, HostEvent) and lead.host.state != "ok":
         yield "The job may well be running there."
     yield from map(describe, others[:_MAX_OTHER_EVENTS])

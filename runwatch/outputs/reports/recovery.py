@@ -24,11 +24,11 @@ def recovery_sentence(run: Run, now: float) -> str | None:
 
 
 def _time_of_death(run: Run, now: float) -> str | None:
-    if run.ended_at is None or run.copied_at is not None:  # a copy's time is not the run's
+    if run.died_at is None:
         return None
     try:
         ended, today = (
-            datetime.fromtimestamp(at, timezone.utc).astimezone() for at in (run.ended_at, now)
+            datetime.fromtimestamp(at, timezone.utc).astimezone() for at in (run.died_at, now)
         )
     except (OverflowError, OSError, ValueError):  # a file's time can be anything
         return None

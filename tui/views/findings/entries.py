@@ -46,8 +46,8 @@ def entries(
         opens = None if fold else _first_in_a_log(finding)
         yield FindingEntry(text, key, _in_full(finding), opens, fold, leads=True)
         yield from _evidence(finding, key, 0)
-        if finding.advice:
-            yield FindingEntry(finding_text.advice(finding), (key, "advice"), finding.advice)
+        for advice in finding_text.advice(finding):
+            yield FindingEntry(advice, (key, "advice"), finding.advice)
         if fold:
             yield from _symptoms(finding, key, key in unfolded)
         yield GAP

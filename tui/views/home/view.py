@@ -94,7 +94,7 @@ class Home(View):
         active = [finding for finding in snapshot.findings if finding.active]
         notices = [*map(finding_text.headline, active)]
         if active and not snapshot.runs:
-            notices.insert(1, finding_text.advice(active[0]))
+            notices[1:1] = finding_text.advice(active[0])
         notices += finding_text.notices(snapshot, None, connecting=False)
         text = wrap_hanging(finding_text.at_most(room, notices), self.size.width - 2)
         self.query_one("#notices", TextPane).show(text)

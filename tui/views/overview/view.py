@@ -144,7 +144,10 @@ class Overview(View):
         text = finding_text.at_most(room, [finding_text.headline(finding) for finding in findings])
         if findings and findings[0].active and (self.has_class("-tall") or run is None):
             first = findings[0]
-            text[1:1] = [*map(finding_text.quoted, first.evidence[-1:]), finding_text.advice(first)]
+            text[1:1] = [
+                *map(finding_text.quoted, first.evidence[-1:]),
+                *finding_text.advice(first),
+            ]
         self.query_one("#findings", TextPane).show(text)
         return len(notices) + (len(text) + 2 if text else 0)
 

@@ -51,7 +51,7 @@ def findings(rank: Rank, run: Run) -> list[Content]:
     ]
     text = [finding_text.headline(finding) for finding in own[:_FINDINGS_SHOWN]]
     if own:
-        text.insert(1, finding_text.advice(own[0]))
+        text[1:1] = finding_text.advice(own[0])
     if len(own) > _FINDINGS_SHOWN:
         text.append(muted(f"  {len(own) - _FINDINGS_SHOWN:,} more; f shows them all"))
     return text
