@@ -19,13 +19,13 @@ def test_nan_comes_with_its_first_step_and_what_led_to_it():
     assert "bf16" in finding.advice
 
 
-def test_one_infinite_loss_is_a_past_warning_with_no_word_of_precision():
+def test_one_infinite_loss_is_a_past_warning_that_asks_about_the_precision():
     loss = falling(100)
     loss[60] = np.inf
     (finding,) = alarms_on(loss=loss)
     assert (finding.severity, finding.active) == ("warning", False)
     assert "infinite at step 60" in finding.summary
-    assert "fp16" not in finding.advice
+    assert "Is it training in fp16?" in finding.advice
 
 
 @pytest.mark.parametrize(

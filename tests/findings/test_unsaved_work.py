@@ -1,5 +1,7 @@
 """Overdue checkpoints, Slurm's limit, and what is said of a failed run's checkpoint."""
 
+from datetime import datetime, timezone
+
 import pytest
 
 from runwatch.collectors.slurm.job import job_from_record
@@ -67,6 +69,8 @@ def test_the_limit_is_worked_out_from_durations(monkeypatch):
 
 
 def last_words(scene):
+    scene.snapshot()
+    scene.now += 2
     scene.write(traceback(0, "RuntimeError: boom"))
     scene.now += 3600
     return recovery_sentence(scene.run(), scene.now).split("; ")
@@ -77,6 +81,23 @@ def test_a_failure_ends_with_where_to_resume():
     assert died.startswith("died at ")
     assert rest == ["resume from step 200 in /ckpt", "130 steps (2h 10m) lost"]
     assert len(last_words(training(330, ()))) == 1
+
+
+@pytest.mark.parametrize(("copied_after_s", "is_said"), [(0, True), (1000, False), (9e6, False)])
+def test_a_saved_log_has_a_time_of_death_only_if_its_stamps_agree(copied_after_s, is_said):
+    scene = Scene()
+    scene.now = datetime(2026, 3, 1, 12, 0, 2, tzinfo=timezone.utc).timestamp() + copied_after_s
+    scene.write(megatron(1) + traceback(0, "RuntimeError: boom"))
+    scene.now += 3600
+    assert scene.run().state == "failed"
+    assert bool(recovery_sentence(scene.run(), scene.now)) == is_said
+
+
+def test_a_saved_log_with_no_stamps_has_no_time_of_death():
+    scene = Scene().write("step 1 loss 2.5\n" + traceback(0, "RuntimeError: boom"))
+    scene.now += 3600
+    assert scene.run().state == "failed"
+    assert recovery_sentence(scene.run(), scene.now) is None
 
 
 def test_a_checkpoint_saved_after_the_loss_turned_nan_is_not_offered():

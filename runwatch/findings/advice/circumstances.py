@@ -194,7 +194,7 @@ class Circumstances:
 
     @property
     def reason(self) -> str | None:
-        return None
+        return "yes" if self._errors and self._errors[0].reason else None
 
     @property
     def reserved_unused(self) -> str | None:
@@ -210,7 +210,8 @@ class Circumstances:
 
     @property
     def _message(self) -> str:
-        return self._errors[0].line.text if self._errors else ""
+        lines = (line for error in self._errors[:1] for line in (error.line, *error.reason))
+        return "\n".join(line.text for line in lines)
 
     @property
     def _commands(self) -> set[str]:
