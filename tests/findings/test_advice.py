@@ -109,6 +109,11 @@ def test_only_the_signal_that_came_is_explained(number, said):
     assert ("terminal" in advice) == (number == 1)
 
 
+def test_an_exit_code_is_told_as_its_signal():
+    advice = finding_of(STEPS + "failed (exitcode: -7) local_rank: 0 (pid: 700) of binary\n").advice
+    assert advice.startswith("It got SIGBUS. SIGBUS usually means a full /dev/shm")
+
+
 def test_sacct_is_given_the_jobs_id_or_is_left_out():
     cancelled = "slurmstepd: error: *** JOB 4711 ON n1 CANCELLED AT 2026-03-01T12:00:25 ***\n"
     assert "sacct -j 4711 " in finding_of(STEPS + cancelled).advice

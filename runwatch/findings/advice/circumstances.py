@@ -97,12 +97,14 @@ class Circumstances:
         self._errors = errors[:_MAX_ERRORS]
 
     def get(self, name: str) -> str | None:
-        """What a signature extracted from the quoted line comes before what is worked out."""
-        value = self._errors[0].facts.get(name) if self._errors else None
-        if value is None and name in _Tools._fields:
+        """A circumstance, or else what a signature extracted from the quoted line."""
+        value: str | None = None
+        if name in _Tools._fields:
             value = getattr(_TOOLS.get(self.vendor or "", _Tools()), name)
-        elif value is None and name in CIRCUMSTANCES:
+        elif name in CIRCUMSTANCES:
             value = getattr(self, name)
+        if value is None and self._errors:
+            value = self._errors[0].facts.get(name)
         return sanitize(value)[:_MAX_FACT_CHARACTERS] if value else None
 
     def holds(self, condition: str) -> bool:
@@ -189,7 +191,7 @@ class Circumstances:
         if not (found := _SIGNAL.search(self._message)):
             return None
         if found["number"]:
-            return _SIGNAL_NUMBERS.get(int(found["number"]))
+            return _SIGNAL_NUMBERS.get(int(found["number"]), f"signal {found['number']}")
         return found["name"] or _SIGNAL_WORDS[found["words"][:3]]
 
     @property
