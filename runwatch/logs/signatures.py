@@ -68,7 +68,7 @@ def _error_rule(error: TomlTable) -> ErrorRule:
         *_patterns(error, "extract"),
     )
     return ErrorRule(
-        Signature(kind, role, title, _advice(error, extracts), kind_after_start, **flags),
+        Signature(kind, role, title, read_advice(error, extracts), kind_after_start, **flags),
         needles,
         match,
         _pattern(error, "unless"),
@@ -77,7 +77,7 @@ def _error_rule(error: TomlTable) -> ErrorRule:
     )
 
 
-def _advice(error: TomlTable, extracts: tuple[re.Pattern[str], ...]) -> Advice:
+def read_advice(error: TomlTable, extracts: tuple[re.Pattern[str], ...]) -> Advice:
     listed = error.content.get("advice")
     if not isinstance(listed, list):
         return error.get("advice", str) or ""

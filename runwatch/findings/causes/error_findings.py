@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runwatch.findings.advice.common_errors import advise_on_common_error
 from runwatch.findings.advice.wording import advise
 from runwatch.findings.causes.error_groups import ErrorGroup
 from runwatch.findings.causes.error_ranks import UNKNOWN_SIGNATURE, LocatedError
@@ -59,12 +60,13 @@ def error_finding(
         summary, brief = f"{who} {title} {text}", f"{who} {title} {exception_name}"
     else:
         summary, brief = f"{who} {title}: {text}", f"{who} {title}"
+    errors = [each.error for each in (lead, *group.errors)]
     return Finding(
         kind=group.kind,
         severity=severity,
         summary=summary,
         brief=brief,
-        advice=advise(lead.signature.advice, run, [each.error for each in (lead, *group.errors)]),
+        advice=advise_on_common_error(run, errors) or advise(lead.signature.advice, run, errors),
         evidence=(*lead.evidence, *further),
         ranks=tuple(ranks),
         host=host,
