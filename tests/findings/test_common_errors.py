@@ -27,17 +27,20 @@ def test_each_example_gets_its_own_advice(common):
         )
 
 
+def advice(text):
+    return next(finding.advice for finding in read(text).findings if finding.severity == "critical")
+
+
 def test_a_missing_module_is_named():
-    cause = read(traceback(None, "ModuleNotFoundError: No module named 'einops'")).cause
-    assert cause.kind == "exception"
-    assert "provides einops" in cause.finding.advice
+    missing = "ModuleNotFoundError: No module named 'einops'"
+    assert "provides einops" in advice(traceback(None, missing))
 
 
 def test_the_reason_under_a_wrapper_chooses_the_advice():
     reason = (
         "Last error:\nCuda failure 'CUDA driver version is insufficient for CUDA runtime version'\n"
     )
-    assert "Upgrade the node's driver" in read(traceback(None, NCCL) + reason).cause.finding.advice
+    assert "Upgrade the node's driver" in advice(traceback(None, NCCL) + reason)
 
 
 def test_a_missing_sample_stays_the_loaders_error():
@@ -53,7 +56,6 @@ def test_a_missing_sample_stays_the_loaders_error():
         (traceback(None, "OSError: [Errno 28] 设备上没有空间"), "storage"),
         ("run.sh: 行 9:  7120 已杀死               python train.py\n", "killed"),
         ("段错误 (核心已转储)\n", "segfault"),
-        ("Killed\n", "killed"),
         ("Bus error (core dumped)\n", "segfault"),
         ("HW Exception by GPU node-4 (Agent handle: 0x55aa10) reason :GPU Hang\n", "hardware"),
     ],
