@@ -1,6 +1,7 @@
 """Known errors, read from data files that carry their own example lines."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -24,9 +25,13 @@ class ErrorRule:
     unless: re.Pattern[str] | None
     extracts: tuple[re.Pattern[str], ...]
     examples: tuple[str, ...]
+    frame: re.Pattern[str] | None = None  # the traceback must have passed through such a frame
 
-    def matches(self, text: str) -> bool:
+    def matches(self, text: str, frames: Sequence[str] = ()) -> bool:
+        """An example has its frames in its own lines."""
         if not any(map(text.__contains__, self.needles)):
+            return False
+        if self.frame and not any(map(self.frame.search, frames or text.split("\n"))):
             return False
         if self.unless and self.unless.search(text):
             return False
@@ -50,7 +55,7 @@ def read_signatures(path: Path) -> list[ErrorRule]:
 def _error_rule(error: TomlTable) -> ErrorRule:
     error.allow(
         *("kind", "role", "title", "advice", "needle", "match", "unless", "extract", "example"),
-        *("kind_after_start", *_FLAGS),
+        *("frame", "kind_after_start", *_FLAGS),
     )
     role = error.choice("role", ROLES, "cause")
     kind, title = (error.need(k, str) if role in _ERROR_ROLES else "" for k in ("kind", "title"))
@@ -74,6 +79,7 @@ def _error_rule(error: TomlTable) -> ErrorRule:
         _pattern(error, "unless"),
         extracts,
         error.texts("example"),
+        _pattern(error, "frame"),
     )
 
 

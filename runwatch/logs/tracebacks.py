@@ -6,18 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from runwatch.logs.call_stack import CallStack, is_library
+from runwatch.logs.exception_chains import Link, counting_error
 from runwatch.logs.reasons import ReasonFinder
 from runwatch.logs.signatures import ErrorRule
 from runwatch.model.records import Error, Line, Signature, Writer
 
 OPENING = "Traceback (most recent call last)"
-_CHAIN_LINKS = (
-    "During handling of the above exception",
-    "The above exception was the direct cause",
+_CONTEXT = "During handling of the above exception"
+_CHAIN_LINKS = (_CONTEXT, "The above exception was the direct cause")
+_NOT_FATAL = (
+    *("Exception ignored ", "Exception in thread ", "--- Logging error ---"),
+    "Error in atexit._run_exitfuncs",
 )
-_NOT_FATAL = ("Exception ignored ", "Exception in thread ", "--- Logging error ---")
+_FATAL = "Error executing job with overrides"  # Hydra cuts the outer frames, and exits
 _GENERATED_STARTS, _GENERATED_ENDS = ("[prompt]", "[response]"), ("[ground_truth]", "[score]")
-NEEDLES = (OPENING, *_CHAIN_LINKS, *_NOT_FATAL, *_GENERATED_STARTS, *_GENERATED_ENDS)
+NEEDLES = (OPENING, *_CHAIN_LINKS, *_NOT_FATAL, _FATAL, *_GENERATED_STARTS, *_GENERATED_ENDS)
 
 _TRACEBACK_MAX_LINES = 20_000  # hundreds of ranks can interleave their tracebacks
 _GENERATED_TEXT_MAX_LINES = 1000
@@ -33,7 +37,6 @@ _EXCEPTION = re.compile(
     r"|(?!TraceBack|\w+Warning)(?:[A-Z][a-z]{1,20}){2,6}: )"
 )
 _FRAME = re.compile(r'\s*File "([^"]+)", line \d+')
-_LIBRARY = re.compile(r"-packages/|/lib/python\d|^<")
 _COLLECTIVE = re.compile(r"distributed_c10d|in (?:_engine_run_backward|backward|synchronize)$")
 _LOGGED = re.compile(r"(?<!NCCL )\b(?:DEBUG|INFO|WARNING|\w*Warning)\b")
 
@@ -44,7 +47,9 @@ class _WriterState(NamedTuple):
     last: Error | None = None
     unfinished: int = 0  # tracebacks that lack their exception yet
     frame: Line | None = None
-    chained: bool = False  # the next exception belongs with the last one
+    stack: CallStack = CallStack()
+    link: Link | None = None  # the next exception belongs with the last one
+    exits: bool = False  # a line said that the process ends with the next traceback
     caught: bool = False
     not_fatal_at: int | None = None  # the line that said that the next traceback is not fatal
     generated_at: int | None = None  # the line where a model's generated text began
@@ -128,38 +133,60 @@ def _advance(
         and 0 <= line.number - state.generated_at < _GENERATED_TEXT_MAX_LINES
     ):
         return state, None
-    if text.lstrip().startswith(_CHAIN_LINKS):
-        return state._replace(chained=True), None
-    if text.startswith(_NOT_FATAL):
-        return state._replace(not_fatal_at=line.number), None
-    if OPENING in text and _OPENS.search(text):
-        return _on_traceback_start(state, line), None
-    rule = next((rule for rule in rules if rule.matches(text)), None)
+    if _ANY_NEEDLE.search(text) and (marked := _on_marker(state, line)):
+        return marked, None
+    frames = state.stack.frames if state.unfinished else ()
+    rule = next((rule for rule in rules if rule.matches(text, frames)), None)
     torn = rule is not None and "Error: " in text  # another rank wrote into this line
     if not torn and (frame := _FRAME.match(text)):
-        return _on_frame(state, line, in_library=bool(_LIBRARY.search(frame[1])))
+        return _on_frame(state, line, frame[1])
     signature, facts = (rule.signature, rule.facts(text)) if rule else (None, {})
     # torchrun's table indents a traceback by two, and an exception group by a rule.
     if state.unfinished and _EXCEPTION.match(text.removeprefix("  ").removeprefix("| ")):
         facts = {**state.facts, **facts}
-        error = Error(line, signature, state.frame, facts, raised=True, caught=state.caught)
+        error = Error(line, signature, state.frame, facts, raised=True)
         return _on_exception(state, error)
     is_source = state.unfinished and text.startswith("    ") and not torn
+    if is_source and (stack := state.stack.with_source(text)) is not state.stack:
+        return state._replace(stack=stack), None
     if signature is None or is_source:
         return state, None
     return _on_signature(state, line, signature, facts)
 
 
+def _on_marker(state: _WriterState, line: Line) -> _WriterState | None:
+    """For a line that opens a traceback, or says what the next one is."""
+    text = line.text
+    if text.lstrip().startswith(_CHAIN_LINKS):
+        return _on_link(state, Link.CONTEXT if _CONTEXT in text else Link.CAUSE)
+    if _OPENS.search(text):
+        return _on_traceback_start(state, line)
+    if _FATAL in text:
+        return state._replace(exits=True)
+    if any(map(text.__contains__, _NOT_FATAL)) and not text.startswith("    "):
+        return state._replace(not_fatal_at=line.number)
+    return None
+
+
+def _on_link(state: _WriterState, link: Link) -> _WriterState:
+    """It opens the next traceback, for which Ray prints no opening line."""
+    stack = CallStack(handler=state.stack.outermost, from_start=state.stack.from_start)
+    return state._replace(link=link, unfinished=state.unfinished or 1, stack=stack, frame=None)
+
+
 def _on_traceback_start(state: _WriterState, line: Line) -> _WriterState:
-    carried = state.chained and state.unfinished  # a carrier has opened it already
+    carried = state.link is not None and state.unfinished  # it is open already
     not_fatal = (
         state.not_fatal_at is not None and 0 <= line.number - state.not_fatal_at <= _NEAR_LINES
     )
     shared = line.writer.rank is None and not carried
+    goes_on = carried or (shared and state.unfinished)
     return state._replace(
+        stack=state.stack if goes_on else CallStack(from_start=state.exits),
+        exits=False,
         unfinished=(state.unfinished if shared else 0) + line.text.count(OPENING),
         frame=state.frame if state.unfinished and shared else None,
-        caught=state.caught if state.chained else not_fatal or bool(_LOGGED.search(line.text)),
+        caught=state.caught if state.link else not_fatal or bool(_LOGGED.search(line.text)),
         facts=state.heading if 0 <= line.number - state.heading_at <= _NEAR_LINES else {},
         heading={},
         not_fatal_at=None,
@@ -167,36 +194,34 @@ def _on_traceback_start(state: _WriterState, line: Line) -> _WriterState:
     )
 
 
-def _on_frame(
-    state: _WriterState, line: Line, in_library: bool
-) -> tuple[_WriterState, Error | None]:
+def _on_frame(state: _WriterState, line: Line, path: str) -> tuple[_WriterState, Error | None]:
+    in_library = is_library(path)
     if state.dumping and (last := state.last):  # a dump lists the innermost frame first
         waits = {"operation": "collective"} if _COLLECTIVE.search(line.text) else {}
         frame = last.frame or (None if in_library else line)
         if frame is last.frame and not waits:
             return state, None
         return _report(state, replace(last, frame=frame, facts={**last.facts, **waits}), last)
-    if state.unfinished and not (in_library and state.frame):
-        return state._replace(frame=line), None
+    if state.unfinished:
+        frame = state.frame if in_library and state.frame else line
+        return state._replace(frame=frame, stack=state.stack.with_frame(line.text, path)), None
     return state, None
 
 
 def _on_exception(state: _WriterState, error: Error) -> tuple[_WriterState, Error | None]:
-    """Of a chain, the first exception counts, unless a later one is more specific."""
-    first, signature = state.last if state.chained else None, error.signature
+    first, link, stack, signature = state.last, state.link, state.stack, error.signature
+    in_background = stack.in_background and not stack.from_start
+    error = replace(error, caught=state.caught or in_background, handled=stack.handled)
     carries = bool(signature and signature.carrier)
-    state = state._replace(unfinished=state.unfinished - (not carries), chained=carries)
+    state = state._replace(
+        unfinished=state.unfinished - (not carries), link=Link.CARRIED if carries else None
+    )
     if signature and not signature.kind:
         return state, None
-    if first is None:
+    if first is None or link is None:
         return _report(state, error)
-    known, specific = first.signature, signature is not None and signature.role == "cause"
-    error = replace(error, facts={**first.facts, **error.facts})
-    if known and known.carrier and known.role == "cause" and not specific:
-        return _report(state, replace(error, signature=replace(known, carrier=False)), first)
-    if known and (known.carrier or (known.role == "wrapper" and signature)):
-        return _report(state, error, first)
-    return _report(state, error, first) if specific and known is None else (state, None)
+    counting = counting_error(first, error, link, stack.cleaning_up)
+    return (state, None) if counting == first else _report(state, counting, first)
 
 
 def _on_signature(
@@ -216,7 +241,7 @@ def _on_signature(
     logged = not signature.final and signature.role == "cause" and _LOGGED.search(line.text)
     dumping = "stacks_follow" in facts
     error = Error(line, signature, None, facts, caught=bool(logged))
-    if state.chained:  # a stray line in the middle of a chain
+    if state.link:  # a stray line in the middle of a chain
         return state, error
     return state._replace(dumping=dumping, last=error), error
 

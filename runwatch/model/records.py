@@ -158,6 +158,7 @@ class Error:
     caught: bool = False  # it was logged, or happened outside the main thread
     replaces: Line | None = None  # an earlier account of the same error
     reason: tuple[Line, ...] = ()  # later lines of its message, which say why
+    handled: bool = False  # a handler printed its traceback, and may or may not have gone on
 
     @property
     def is_cause(self) -> bool:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from runwatch.findings.causes.caught_errors import find_caught
 from runwatch.findings.causes.error_ranks import UNKNOWN_SIGNATURE, LocatedError
 from runwatch.findings.causes.precedence import WAIT_KINDS, Basis, position
+from runwatch.logs.timestamps import find_stamp
 from runwatch.model.records import Signature
 from runwatch.runs.error_history import without_numbers
 
@@ -35,16 +37,32 @@ def group_errors(
 ) -> list[ErrorGroup]:
     """The likeliest cause first. `stalled` is None where no times tell."""
     classifier = _Classifier(errors, started, stalled)
-    groups: dict[tuple[str, str, Basis], ErrorGroup] = {}
+    tiers: defaultdict[tuple[int, int], list[tuple[LocatedError, str, Basis]]] = defaultdict(list)
     for located in errors:
-        signature, basis = located.signature, classifier.classify(located)
-        if basis is not None:
-            kind = (started and signature.kind_after_start) or signature.kind
-            is_unknown = signature is UNKNOWN_SIGNATURE
-            title = without_numbers(located.error) if is_unknown else signature.title
-            key = (kind, title, basis)
-            groups.setdefault(key, ErrorGroup(kind, basis)).errors.append(located)
-    return sorted(groups.values(), key=lambda group: position(group.basis, group.kind))
+        if (basis := classifier.classify(located)) is not None:
+            kind = (started and located.signature.kind_after_start) or located.signature.kind
+            tiers[position(basis, kind)].append((located, kind, basis))
+    groups: dict[tuple[str, str, Basis], ErrorGroup] = {}
+    for _, tier in sorted(tiers.items()):
+        times = _times_by_one_clock([located for located, _, _ in tier])
+        for located, kind, basis in sorted(tier, key=lambda each: times.get(each[0], 0)):
+            is_unknown = located.signature is UNKNOWN_SIGNATURE
+            title = without_numbers(located.error) if is_unknown else located.signature.title
+            groups.setdefault((kind, title, basis), ErrorGroup(kind, basis)).errors.append(located)
+    return list(groups.values())
+
+
+def _times_by_one_clock(errors: Sequence[LocatedError]) -> dict[LocatedError, float]:
+    """For errors in several files of one host: their stamps, else when they were seen to come."""
+    logs = {located.log for located in errors}
+    if len(logs) < 2 or len({located.host for located in errors} - {None}) > 1:
+        return {}
+    stamps = {located: stamp for located in errors if (stamp := find_stamp(located.line.raw))}
+    if len(stamps) == len(errors) and len({stamp.dated for stamp in stamps.values()}) == 1:
+        return {located: stamp.seconds for located, stamp in stamps.items()}
+    if all(log.grew_at for log in logs) and all(located.logged.written_at for located in errors):
+        return {located: located.logged.written_at for located in errors}
+    return {}
 
 
 class _Classifier:
@@ -55,9 +73,14 @@ class _Classifier:
         self._reporting_ranks = {
             f.rank for f in own if f.signature.kind != "killed" and not f.error.caught
         }
-        self._victims = {f.rank for f in own if not f.error.is_cause} - {None}
+        self._caught = find_caught(errors)
+        own_ends = [f for f in own if f not in self._caught]
+        self._victims = {f.rank for f in own_ends if not f.error.is_cause} - {None}
+        self._dead_writers = {
+            (f.log, f.line.writer) for f in own_ends if f.error.raised or f.signature.final
+        }
         self._stopped = {(f.node, f.error.number("stopped")) for f in errors}
-        self._last_raised = {f.rank: f for f in own if f.error.raised and not f.error.caught}
+        self._last_raised = {f.rank: f for f in own_ends if f.error.raised}
         self._interrupted = {f.log: f for f in reversed(errors) if f.signature.interrupts}
         self._was_stepping = stalled is False
         self._has_uncaught = started and any(located.uncaught for located in own)
@@ -86,7 +109,10 @@ class _Classifier:
             return self._classify_exit(located)
         if signature.role == "symptom" or self._follows_interruption(located):
             return Basis.SYMPTOM
-        if self._seems_caught(located):
+        if located in self._caught:
+            outlived = (located.log, located.line.writer) in self._dead_writers
+            return Basis.OUTLIVED_ERROR if outlived else Basis.DOUBTFUL_ERROR
+        if self._may_be_old(located):
             return Basis.DOUBTFUL_ERROR
         if signature.role != "cause" or (signature.interrupts and self._stalled):
             return Basis.WEAK_ERROR
@@ -94,9 +120,8 @@ class _Classifier:
         superseded = not located.uncaught and located.error.raised and last is not located
         return Basis.SUPERSEDED_ERROR if superseded else Basis.ERROR
 
-    def _seems_caught(self, located: LocatedError) -> bool:
-        if located.error.caught:
-            return True
+    def _may_be_old(self, located: LocatedError) -> bool:
+        """Nothing ties it to the end, and something else accounts for that."""
         if located.uncaught or located.signature.final or located.rank in self._exited:
             return False
         nameless = (

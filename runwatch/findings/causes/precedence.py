@@ -34,6 +34,7 @@ class Basis(Enum):
     JOB_REQUEUED = auto()
     JOB_FAILED = auto()
     SYMPTOM = auto()  # a line that only tells of another's death
+    OUTLIVED_ERROR = auto()  # it was caught, and its process then died of a symptom
     VANISHED = auto()  # the ranks are gone, and nothing says why
 
 
@@ -75,6 +76,7 @@ PRECEDENCE: dict[Basis, PrecedenceRow] = {
     Basis.JOB_REQUEUED: PrecedenceRow(explains=("killed",)),
     Basis.JOB_FAILED: PrecedenceRow(),
     Basis.SYMPTOM: _ERRORS,
+    Basis.OUTLIVED_ERROR: _ERRORS,
     Basis.VANISHED: PrecedenceRow(),
 }
 

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
+from runwatch.findings.causes.caught_errors import often_survived, was_logged
 from runwatch.findings.causes.error_ranks import LocatedError, locate_errors
 from runwatch.runs.error_history import LoggedError
 from runwatch.runs.log import Log
 from runwatch.runs.run import RunData
 
 _ATTEMPT = re.compile(r"attempt_(\d+)/\d+/")
+_LOG_RECORD = re.compile(r"\d\d:\d\d:\d\d|\b(?:DEBUG|INFO|WARNING)\b|\d%\|")
 _MIN_LEAD_S = 60.0
 _BUFFERED_LINES = 400  # about what a victim's buffer can flush after the culprit's traceback
 _TAIL_LINES = 60
@@ -54,10 +57,11 @@ def split_survived(run: RunData) -> tuple[list[LocatedError], list[LocatedError]
 def shows_death(run: RunData, errors: Sequence[LocatedError]) -> bool:
     if any(located.signature.final or located.uncaught for located in errors):
         return True
+    usual = set(filter(was_logged, often_survived(errors)))
     last = {
-        located.log: located
+        (located.log, located.error.handled): located
         for located in errors
-        if located.error.raised and not located.error.caught
+        if _can_end_run(located) and located not in usual
     }
     return any(_ends_its_log(run, located) for located in last.values())
 
@@ -108,14 +112,33 @@ def _falsely_survived(
     return flushed[::-1]
 
 
+def _can_end_run(located: LocatedError) -> bool:
+    """When a Ray actor's error is fatal, the driver raises it again."""
+    writer = located.line.writer
+    return located.error.raised and not (located.error.caught or writer.pid or writer.worker)
+
+
 def _ends_its_log(run: RunData, located: LocatedError) -> bool:
-    writer, log = located.line.writer, located.log
-    if writer.pid or writer.worker or log.steps_after(located.logged.after_line):
-        return False  # when a Ray actor's error is fatal, the driver raises it again
+    log = located.log
+    if log.steps_after(located.logged.after_line):
+        return False
     if any(member.gone_at for member in run.members) and not run.completed:
         return True
     prints_no_steps = run.step is not None and not log.tracks and log.bar_step is None
     if prints_no_steps and run.completed:
         return False
-    tail = log.last_lines()[-(_TAIL_LINES_WITHOUT_STEPS if prints_no_steps else _TAIL_LINES) :]
-    return any(located.line.text.strip()[:80] in line for line in tail)
+    tail, start = log.last_lines(), located.line.text.strip()[:80]
+    following = list(takewhile(lambda line: start not in line, reversed(tail)))
+    max_lines = _TAIL_LINES_WITHOUT_STEPS if prints_no_steps else _TAIL_LINES
+    if len(following) < min(max_lines, len(tail)):
+        return True
+    return located.logged.after_line > 0 and _is_message(following, located.error.handled)
+
+
+def _is_message(lines: Sequence[str], handled: bool) -> bool:
+    """Whether the many lines below an exception are mostly its own, and not a process going on."""
+    if handled:
+        others = sum(not line[0].isspace() for line in lines)
+    else:
+        others = sum(bool(_LOG_RECORD.search(line)) for line in lines)
+    return 4 * others < len(lines)
