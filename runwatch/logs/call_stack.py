@@ -11,6 +11,7 @@ _CLEAN_UP = re.compile(
     r"(?:\b|_)(?:__exit__|close|clean_?up|tear_?down|shutdown|destroy|finish|finalize|terminate"
     r"|rmtree|barrier|on_exception|save)(?:_\w+)?(?:\(|$)"
 )
+_RAISE = re.compile(r"\s+(?:.*: )?raise (?:\w+\.)*([A-Z]\w*)")
 _LINE_NUMBER = re.compile(r", line \d+")
 
 
@@ -27,6 +28,7 @@ class CallStack(NamedTuple):
     in_background: bool = False  # a side thread or a finalizer, which no process dies of
     handler: str = ""  # in a chain, the frame that caught the error before this one
     cleaning_up: bool = False  # beneath that frame
+    raises: str = ""  # the class that the last `raise` names, which need not look like an error
 
     @property
     def handled(self) -> bool:
@@ -45,8 +47,12 @@ class CallStack(NamedTuple):
         )
 
     def with_source(self, text: str) -> "CallStack":
+        stack = self._replace(raises=found[1]) if (found := _RAISE.match(text)) else self
         is_new = self.handler and not self.cleaning_up and _CLEAN_UP.search(text)
-        return self._replace(cleaning_up=True) if is_new else self
+        return stack._replace(cleaning_up=True) if is_new else stack
+
+    def ends_with(self, text: str) -> bool:
+        return bool(self.raises) and text.partition(":")[0].rstrip() == self.raises
 
 
 def is_library(path: str) -> bool:

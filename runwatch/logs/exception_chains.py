@@ -3,6 +3,7 @@
 from dataclasses import replace
 from enum import Enum, auto
 
+from runwatch.logs.call_stack import is_library
 from runwatch.model.records import Error
 
 
@@ -26,7 +27,9 @@ def counting_error(first: Error, later: Error, link: Link, cleaning_up: bool) ->
     if known and (known.carrier or (known.role == "wrapper" and signature)):
         return later
     if link is Link.CONTEXT and (cleaning_up or later.line.text.startswith("UnboundLocalError")):
-        later_counts = False
+        # Closing a file can name the fault that a library's failed write left vague.
+        in_library = first.frame is not None and is_library(first.frame.text)
+        later_counts = in_library and _says_more(first, later)
     else:
         later_counts = _says_more(first, later) or (link is Link.CONTEXT and _is_new(first, later))
     return later if later_counts else replace(first, handled=later.handled)

@@ -142,7 +142,8 @@ def _advance(
         return _on_frame(state, line, frame[1])
     signature, facts = (rule.signature, rule.facts(text)) if rule else (None, {})
     # torchrun's table indents a traceback by two, and an exception group by a rule.
-    if state.unfinished and _EXCEPTION.match(text.removeprefix("  ").removeprefix("| ")):
+    bare = text.removeprefix("  ").removeprefix("| ")
+    if state.unfinished and (_EXCEPTION.match(bare) or state.stack.ends_with(bare)):
         facts = {**state.facts, **facts}
         error = Error(line, signature, state.frame, facts, raised=True)
         return _on_exception(state, error)

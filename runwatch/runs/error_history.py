@@ -9,7 +9,7 @@ from runwatch.model.records import Error, Line, Writer
 _MAX_ERRORS = 50_000
 _NUMBERS = re.compile(r"0x[\da-f]+|\d+")
 
-_Key = tuple[Writer, str, tuple[tuple[str, str], ...]]
+_Key = tuple[Writer, str, tuple[tuple[str, str], ...], bool]
 
 
 @dataclass(slots=True)
@@ -22,6 +22,7 @@ class LoggedError:
     bar_moves: int = 0  # how often the log's progress bar had moved by then
     count: int = 1
     relaunched: bool = False
+    first_line: int | None = None  # `after_line` of the first, if it was repeated
 
 
 def without_numbers(error: Error) -> str:
@@ -65,9 +66,11 @@ class ErrorHistory:
             self.open[key].count -= 1
             if not self.open[key].count:
                 del self.open[key]
-        key = (writer, without_numbers(error), tuple(error.facts.items()))
+        key = (writer, without_numbers(error), tuple(error.facts.items()), error.handled)
         if earlier := self.open.pop(key, None):
             logged.count += earlier.count
+            first = earlier.first_line
+            logged.first_line = earlier.after_line if first is None else first
         self.open[key] = logged
         self._latest[writer] = (error.line, key)
         _trim(self.open)
@@ -91,7 +94,7 @@ class ErrorHistory:
 
     def begin_new_file(self) -> None:
         for logged in self.open.values():
-            logged.after_line = 0
+            logged.after_line, logged.first_line = 0, None
 
     def _close(self, key: _Key) -> None:
         self.changes += 1

@@ -242,6 +242,13 @@ class Log:
     def close_survived_errors(self) -> None:
         self.errors.mark_survived(self._training_continued)
 
+    def repeats_survived(self, logged: LoggedError) -> int:
+        """How many of an open error's earlier repeats had steps between them and its last."""
+        if logged.first_line is None:
+            return 0
+        steps = self.steps_after(logged.first_line) - self.steps_after(logged.after_line)
+        return min(logged.count - 1, steps) if steps > _MAX_STEPS_AFTER_FATAL_ERROR else 0
+
     def _training_continued(self, logged: LoggedError) -> bool:
         moves = self._bar_moves - logged.bar_moves
         return (

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from runwatch.findings.causes.error_ranks import LocatedError
+from runwatch.model.records import Writer
 from runwatch.runs.error_history import without_numbers
 from runwatch.runs.log import Log
 
@@ -26,7 +27,7 @@ def find_caught(errors: Sequence[LocatedError]) -> set[LocatedError]:
         if len(failed_logs) > (log in failed_logs):
             caught.update(filter(was_logged, own))
         else:
-            caught.update(_logged_before_the_end(own))
+            caught.update(_logged_before_the_end(own), _logged_on_the_way_out(own))
     return caught
 
 
@@ -37,9 +38,10 @@ def often_survived(errors: Sequence[LocatedError]) -> Iterator[LocatedError]:
         for logged in log.errors.survived.values():
             if not logged.relaunched:
                 counts[without_numbers(logged.error), logged.error.handled] += logged.count
-    for located in errors if counts else ():
+    for located in errors:
         is_fatal = located.uncaught or located.signature.final
         times = counts[without_numbers(located.error), located.error.handled]
+        times += located.log.repeats_survived(located.logged)
         if times >= _MANY_TIMES and not is_fatal:
             yield located
 
@@ -71,11 +73,23 @@ def _logged_before_the_end(errors: Sequence[LocatedError]) -> Iterator[LocatedEr
             if ending and _may_be_one_process(located, ending):
                 yield located
         elif signature.role in ("symptom", "wrapper"):
-            ending = None if signature.exit and "stopped" not in located.error.facts else ending
+            ending = None if signature.exit else ending
         elif signature.interrupts:
             ending = ending if has_exit_code else located
         elif signature.final or (_is_unhandled(located) and not signature.anonymous):
             ending = located
+
+
+def _logged_on_the_way_out(errors: Sequence[LocatedError]) -> Iterator[LocatedError]:
+    """Those that an exit handler logged after its process's uncaught error."""
+    dying: set[Writer] = set()
+    for located in errors:
+        if located.signature.anonymous:  # the launcher's report may quote the fatal error
+            dying.clear()
+        elif _is_fatal_fault(located):
+            dying.add(located.line.writer)
+        elif was_logged(located) and located.line.writer in dying:
+            yield located
 
 
 def _may_be_one_process(logged: LocatedError, ending: LocatedError) -> bool:

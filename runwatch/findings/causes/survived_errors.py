@@ -132,7 +132,8 @@ def _ends_its_log(run: RunData, located: LocatedError) -> bool:
     max_lines = _TAIL_LINES_WITHOUT_STEPS if prints_no_steps else _TAIL_LINES
     if len(following) < min(max_lines, len(tail)):
         return True
-    return located.logged.after_line > 0 and _is_message(following, located.error.handled)
+    is_current_file = located.logged.after_line > 0 and not log.is_over
+    return is_current_file and _is_message(following, located.error.handled)
 
 
 def _is_message(lines: Sequence[str], handled: bool) -> bool:
@@ -141,4 +142,4 @@ def _is_message(lines: Sequence[str], handled: bool) -> bool:
         others = sum(not line[0].isspace() for line in lines)
     else:
         others = sum(bool(_LOG_RECORD.search(line)) for line in lines)
-    return 4 * others < len(lines)
+    return 4 * others <= len(lines)
