@@ -52,7 +52,7 @@ class CallStack(NamedTuple):
         return stack._replace(cleaning_up=True) if is_new else stack
 
     def ends_with(self, text: str) -> bool:
-        return bool(self.raises) and text.partition(":")[0].rstrip() == self.raises
+        return bool(self.raises) and text.partition(":")[0].split(".")[-1] == self.raises
 
 
 def is_library(path: str) -> bool:
