@@ -28,11 +28,20 @@ class CallStack(NamedTuple):
     in_background: bool = False  # a side thread or a finalizer, which no process dies of
     handler: str = ""  # in a chain, the frame that caught the error before this one
     cleaning_up: bool = False  # beneath that frame
+    path: str = ""  # of the innermost frame
+    earlier_path: str = ""  # the same, for the error before this one
     raises: str = ""  # the class that the last `raise` names, which need not look like an error
 
     @property
     def handled(self) -> bool:
         return bool(self.frames) and not self.from_start
+
+    @property
+    def fails_in_same_library(self) -> bool:
+        return self.path == self.earlier_path and is_library(self.path)
+
+    def next_in_chain(self) -> "CallStack":
+        return CallStack(from_start=self.from_start, handler=self.outermost, earlier_path=self.path)
 
     def with_frame(self, text: str, path: str) -> "CallStack":
         text = text.strip()
@@ -40,6 +49,7 @@ class CallStack(NamedTuple):
         is_script = text.endswith("<module>") and (path == "<string>" or not is_library(path))
         return self._replace(
             frames=(*self.frames[1 - _MAX_FRAMES :], text),
+            path=path,
             outermost=self.outermost or place,
             from_start=self.from_start or is_script or bool(_PROCESS_START.search(text)),
             in_background=self.in_background or bool(_BACKGROUND.search(text)),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from enum import Enum, auto
 
-from runwatch.logs.call_stack import is_library
+from runwatch.logs.call_stack import CallStack
 from runwatch.model.records import Error
 
 
@@ -15,7 +15,7 @@ class Link(Enum):
     CONTEXT = auto()  # "During handling of the above exception"
 
 
-def counting_error(first: Error, later: Error, link: Link, cleaning_up: bool) -> Error:
+def counting_error(first: Error, later: Error, link: Link, stack: CallStack) -> Error:
     """Whichever counts, the later one tells whether the chain was caught."""
     known, signature = first.signature, later.signature
     later = replace(later, facts={**first.facts, **later.facts})
@@ -26,10 +26,11 @@ def counting_error(first: Error, later: Error, link: Link, cleaning_up: bool) ->
             return replace(later, signature=replace(signature, kind=known.kind))
     if known and (known.carrier or (known.role == "wrapper" and signature)):
         return later
-    if link is Link.CONTEXT and (cleaning_up or later.line.text.startswith("UnboundLocalError")):
+    if link is Link.CONTEXT and (
+        stack.cleaning_up or later.line.text.startswith("UnboundLocalError")
+    ):
         # Closing a file can name the fault that a library's failed write left vague.
-        in_library = first.frame is not None and is_library(first.frame.text)
-        later_counts = in_library and _says_more(first, later)
+        later_counts = stack.fails_in_same_library and _says_more(first, later)
     else:
         later_counts = _says_more(first, later) or (link is Link.CONTEXT and _is_new(first, later))
     return later if later_counts else replace(first, handled=later.handled)

@@ -171,7 +171,7 @@ def _on_marker(state: _WriterState, line: Line) -> _WriterState | None:
 
 def _on_link(state: _WriterState, link: Link) -> _WriterState:
     """It opens the next traceback, for which Ray prints no opening line."""
-    stack = CallStack(handler=state.stack.outermost, from_start=state.stack.from_start)
+    stack = state.stack.next_in_chain()
     return state._replace(link=link, unfinished=state.unfinished or 1, stack=stack, frame=None)
 
 
@@ -215,13 +215,15 @@ def _on_exception(state: _WriterState, error: Error) -> tuple[_WriterState, Erro
     error = replace(error, caught=state.caught or in_background, handled=stack.handled)
     carries = bool(signature and signature.carrier)
     state = state._replace(
-        unfinished=state.unfinished - (not carries), link=Link.CARRIED if carries else None
+        unfinished=state.unfinished - (not carries),
+        link=Link.CARRIED if carries else None,
+        stack=stack._replace(outermost="") if carries else stack,
     )
     if signature and not signature.kind:
         return state, None
     if first is None or link is None:
         return _report(state, error)
-    counting = counting_error(first, error, link, stack.cleaning_up)
+    counting = counting_error(first, error, link, stack)
     return (state, None) if counting == first else _report(state, counting, first)
 
 

@@ -78,7 +78,7 @@ ENDINGS = {
     "closing names the fault": (
         "storage",
         "unexpected pos",
-        raised("RuntimeError: iostream error", library("torch/serialization.py", "_save"))
+        raised("RuntimeError: iostream error", library("zip.py", "_save"))
         + CONTEXT
         + uncaught("RuntimeError: [fail] . unexpected pos 7 vs 5", library("zip.py", "__exit__")),
     ),
