@@ -12,6 +12,7 @@ from .ancestry import FoundRank, Processes
 from .containers import probe_is_in_container
 from .device_holders import describe_holders, holders_among
 from .frames import Message
+from .launchers import int_variable
 from .masking import masked_command
 from .metric_owners import MetricFinder
 from .naming import names_of
@@ -19,7 +20,7 @@ from .notes import no_log_notes, other_users_job_notes, unread_metrics_notes
 from .outputs import FileKey, OpenFile, OutputTracer, opened_logs
 from .procfs import container_pid
 from .ranks import RankFinder
-from .slurm import STEP_DAEMON, slurm_job_of, srun_of
+from .slurm import STEP_DAEMON, granted_gpus, slurm_job_of, srun_of
 from .tmux import Pane, find_pane
 from .vendors import VendorSettings
 
@@ -62,9 +63,10 @@ class JobFinder:
         self._open = {}
         launches: Dict[int, List[FoundRank]] = {}
         for rank in self._ranks.find(processes, holders):
-            if not self._slurm_job or self._slurm_job == slurm_job_of(rank.process, rank.launcher):
+            wanted = self._slurm_job
+            if not wanted or wanted == slurm_job_of(rank.process, rank.launcher, processes):
                 launches.setdefault(rank.launcher.pid, []).append(rank)
-        described, notes = [], other_users_job_notes(processes)
+        described, notes = [], other_users_job_notes(processes, holders)
         writers = self._metrics.find(list(launches.values()), processes) if self._metrics else []
         for ranks, writer in zip_longest(launches.values(), writers):
             launch = self._launch(ranks, processes)
@@ -164,5 +166,7 @@ def _describe(rank: FoundRank, variables: Sequence[str]) -> Message:
         container_pid=container_pid(process.pid),
         seen_from_container=probe_is_in_container(),
         visible_devices={name: environ[name] for name in variables if name in environ},
+        slurm_gpus=granted_gpus(process),
+        ray_local_size=int_variable(environ, "RAY_LOCAL_WORLD_SIZE"),
         **names_of(process, rank.launcher),
     )

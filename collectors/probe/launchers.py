@@ -1,6 +1,7 @@
 """What each launcher puts in a rank's environment. Only listed variables are kept or sent."""
 
 import re
+import zlib
 from typing import Dict, NamedTuple, Optional, Tuple
 
 
@@ -16,6 +17,7 @@ class Convention(NamedTuple):
 
 
 _MASTER = "{MASTER_ADDR}:{MASTER_PORT}"
+_RANK_TABLE = "{RANK_TABLE_FILE}"
 
 # Innermost first: `srun torchrun` leaves Slurm's variables in every rank as well.
 CONVENTIONS = (
@@ -47,6 +49,8 @@ CONVENTIONS = (
         "OMPI_COMM_WORLD_SIZE",
         ("{PMIX_NAMESPACE}", _MASTER),
     ),
+    # MPICH's and Intel MPI's mpiexec. srun can set PMI_RANK too, but not the other.
+    Convention("PMI_RANK MPI_LOCALRANKID", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE", (_MASTER,)),
     # Ray, Kubeflow, a shell loop
     Convention("RANK WORLD_SIZE", "RANK", "", "WORLD_SIZE", (_MASTER,), True),
     # srun
@@ -58,10 +62,19 @@ CONVENTIONS = (
         ("slurm:{SLURM_JOB_ID}.{SLURM_STEP_ID}",),
         True,
     ),
+    # Ascend's rank-table scripts, which give a device's number in place of a local rank
+    Convention(
+        "RANK_ID RANK_SIZE",
+        "RANK_ID",
+        "DEVICE_ID ASCEND_DEVICE_ID",
+        "RANK_SIZE",
+        (_MASTER, _RANK_TABLE),
+        True,
+    ),
 )
 
 VARIABLES = frozenset(re.findall(r"\b[A-Z][A-Z_]{3,}\b", repr(CONVENTIONS))).union(
-    ["NODE_RANK", "SLURM_PTY_PORT"]
+    ["NODE_RANK", "SLURM_PTY_PORT", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "RAY_LOCAL_WORLD_SIZE"]
 )
 _NEEDED = frozenset(name for each in CONVENTIONS for name in each.needs.split())
 
@@ -116,7 +129,10 @@ def _rendezvous(environ: Dict[str, str], templates: Tuple[str, ...]) -> Optional
     filled = {name: value for name, value in environ.items() if value}
     for template in templates:
         try:
-            return template.format(**filled).split(",")[0]
+            value = template.format(**filled).split(",")[0]
         except KeyError:
             continue
+        if template == _RANK_TABLE:  # It becomes the run's id, which should hold no path.
+            return "rank-table:{:08x}".format(zlib.crc32(value.encode(errors="replace")))
+        return value
     return None

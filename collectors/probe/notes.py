@@ -1,15 +1,15 @@
 """Say why a job or its log is out of sight, and what to do about it."""
 
-from typing import List
+from typing import List, Set
 
 from .ancestry import FoundRank, Processes
 from .containers import runtime_log_note
 from .device_holders import user_of
 from .metric_owners import MAX_FILES, MetricWriter
 from .procfs import Descriptor
-from .roles import is_launcher, script_of
+from .roles import MPICH_PROXY, is_launcher, never_trains, script_of
 
-_FORWARDERS = ("orted", "prted", "slurmstepd")
+_FORWARDERS = ("orted", "prted", "slurmstepd", MPICH_PROXY)
 _PLACES = (
     ("/dev/null", "/dev/null"),
     ("pipe:", "a pipe"),
@@ -58,8 +58,13 @@ def unread_metrics_notes(rank: FoundRank, writer: MetricWriter) -> List[str]:
     return notes
 
 
-def other_users_job_notes(processes: Processes) -> List[str]:
-    hidden = [each for each in processes.values() if each.image.refused and is_launcher(each)]
+def other_users_job_notes(processes: Processes, holders: Set[int]) -> List[str]:
+    """Under srun, mpirun or Ray, only its hold on a device gives such a job away."""
+    hidden = []
+    for each in processes.values():
+        may_train = each.pid in holders and each.image.is_python and not never_trains(each)
+        if each.image.refused and (may_train or is_launcher(each)):
+            hidden.append(each)
     return [
         "another user's job ({}) runs here, and its ranks are hidden from you; "
         "log in as that user, or name its log with --log".format(owner)

@@ -11,6 +11,7 @@ from .roles import (
     is_helper,
     is_interactive_shell,
     is_launcher,
+    mpiexec_address,
     named_like_training,
     never_trains,
     ray_title,
@@ -36,6 +37,7 @@ class RankFinder:
         self._holders = {identity(processes[pid]) for pid in holders}
         ranks = _innermost(_candidates(processes), processes)
         ranks = _with_lightning_parents(ranks)
+        ranks = _with_msrun_local_ranks(ranks)
         ranks = with_workers(ranks, processes, holders)
         ranks = ray.with_rendezvous(ranks)
         ranks = _with_eldest_as_launcher(ranks)
@@ -51,6 +53,8 @@ class RankFinder:
         before = self._known.get(identity(rank.process), rank)
         # Spawned workers are numbered by their order, which the death of one would change.
         place = rank.place if before.place.rank is None else before.place
+        if place.local_rank is None:
+            place = place._replace(local_rank=rank.place.local_rank)
         return FoundRank(rank.process, before.launcher, place, rank.presumed and before.presumed)
 
 
@@ -90,11 +94,10 @@ def _candidates(processes: Processes) -> List[FoundRank]:
                 "SLURM_PTY_PORT" in environ or not worker.image.is_python
             )
             presumed = is_vague and not named_like_training(worker)
-            found.append(
-                FoundRank(
-                    worker, parent or process, position_of(environ, convention), presumed=presumed
-                )
-            )
+            place = position_of(environ, convention)
+            if parent and not place.rendezvous:
+                place = place._replace(rendezvous=mpiexec_address(parent))
+            found.append(FoundRank(worker, parent or process, place, presumed=presumed))
     return found
 
 
@@ -125,6 +128,28 @@ def _innermost(candidates: List[FoundRank], processes: Processes) -> List[FoundR
                 repeats = (outer.rank, outer.world_size) == (inner.rank, inner.world_size)
                 dropped.add(pid if repeats else ancestor.pid)
     return [rank for pid, rank in by_pid.items() if pid not in dropped]
+
+
+def _with_msrun_local_ranks(ranks: List[FoundRank]) -> List[FoundRank]:
+    """msrun gives each node a block of ranks, and MindSpore gives them its devices in order."""
+    blocks: Dict[Tuple[int, Optional[str]], List[int]] = {}
+    for rank in ranks:
+        if "MS_ROLE" in rank.process.image.environ and rank.place.rank is not None:
+            blocks.setdefault((rank.launcher.pid, rank.place.rendezvous), []).append(
+                rank.place.rank
+            )
+    result = []
+    for rank in ranks:
+        place = rank.place
+        block = blocks.get((rank.launcher.pid, place.rendezvous))
+        if block and place.rank is not None and place.local_rank is None:
+            first, size = min(block), len(block)
+            # Where ranks are missing, the first in view may not be the node's first.
+            is_whole = size > 1 and max(block) - first == size - 1 and first % size == 0
+            if first == 0 or is_whole:
+                place = place._replace(local_rank=place.rank - first)
+        result.append(rank._replace(place=place))
+    return result
 
 
 def _with_lightning_parents(ranks: List[FoundRank]) -> List[FoundRank]:

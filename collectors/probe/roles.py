@@ -2,10 +2,11 @@
 
 import os
 import re
-from typing import List
+from typing import List, Optional
 
 from .procfs import Process
 
+MPICH_PROXY = "hydra_pmi_proxy"
 _LAUNCHER = re.compile(
     r"torchrun|deepspeed|accelerate|msrun|deepspeed\.launcher\.\w+|accelerate\.commands\.\w+"
     r"|(torch|paddle)\.distributed\.(run|launch)"
@@ -45,6 +46,14 @@ def never_trains(process: Process) -> bool:
         or ray_title(process).startswith("IDLE")
         or is_helper(process)
     )
+
+
+def mpiexec_address(process: Process) -> Optional[str]:
+    """Where MPICH's proxy on each node reaches the one mpiexec."""
+    argv = process.image.argv
+    if process.name == MPICH_PROXY and "--control-port" in argv[:-1]:
+        return argv[argv.index("--control-port") + 1][:256]
+    return None
 
 
 def is_interactive_shell(process: Process) -> bool:

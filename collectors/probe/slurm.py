@@ -1,22 +1,34 @@
 """Tell which Slurm job a process belongs to, and where its output goes."""
 
 import re
-from typing import Optional
+from typing import List, Optional
 
 from .ancestry import Processes
 from .procfs import Process, read_text
 
 STEP_DAEMON = "slurmstepd"
-_JOB_CGROUP = re.compile(r"slurm[^\n]*/job_([0-9]+)(?:/|$)", re.MULTILINE)
+_JOB_CGROUP = re.compile(r"slurm[^\n]*/(?:job_([0-9]+)|(s[0-9A-Z]{13}))(?:/|$)", re.MULTILINE)
+_STEP_TITLE = re.compile(r"slurmstepd: \[([0-9]+)\.")
+_GPU_LIST = re.compile(r"[0-9]{1,4}(,[0-9]{1,4})*")
 
 
-def slurm_job_of(process: Process, launcher: Process) -> Optional[str]:
+def slurm_job_of(process: Process, launcher: Process, processes: Processes) -> Optional[str]:
     """A rank may have lost the variable, to `setproctitle`, a container or an adopted `ssh`."""
     return (
         process.image.environ.get("SLURM_JOB_ID")
         or launcher.image.environ.get("SLURM_JOB_ID")
-        or job_in_cgroups(read_text("/proc/{}/cgroup".format(process.pid)))
+        or _job_by_cgroup(process, processes)
     )
+
+
+def granted_gpus(process: Process) -> Optional[List[int]]:
+    """By the node's own numbers. None outside Slurm, and empty where Slurm does not say."""
+    environ = process.image.environ
+    if "SLURM_JOB_ID" not in environ:
+        return None
+    # A step inherits the job's list from the batch script, which may run on another node.
+    listed = environ.get("SLURM_STEP_GPUS" if "SLURM_STEP_ID" in environ else "SLURM_JOB_GPUS", "")
+    return sorted(map(int, listed.split(","))) if _GPU_LIST.fullmatch(listed) else []
 
 
 def srun_of(rank: Process, processes: Processes) -> Optional[Process]:
@@ -35,5 +47,22 @@ def srun_of(rank: Process, processes: Processes) -> Optional[Process]:
 
 
 def job_in_cgroups(cgroups: str) -> Optional[str]:
+    """The job's number or, from Slurm 26.05, its SLUID."""
     found = _JOB_CGROUP.search(cgroups)
-    return found.group(1) if found else None
+    return (found.group(1) or found.group(2)) if found else None
+
+
+def _job_by_cgroup(process: Process, processes: Processes) -> Optional[str]:
+    name = _cgroup_name(process)
+    if not name or name.isdigit():
+        return name
+    # The job's step daemons share its cgroup, and have its number in their titles.
+    for each in processes.values():
+        title = _STEP_TITLE.match(" ".join(each.image.argv)) if each.name == STEP_DAEMON else None
+        if title and _cgroup_name(each) == name:
+            return title.group(1)
+    return None
+
+
+def _cgroup_name(process: Process) -> Optional[str]:
+    return job_in_cgroups(read_text("/proc/{}/cgroup".format(process.pid)))

@@ -89,7 +89,11 @@ def _workers(
     if not working:
         return []
     master = master_of(working[0].image.environ)
-    node = outer.place if outer else _node(starter, working[0], master)
+    # RANK_SIZE counts devices, where other launchers of such a starter count nodes.
+    counts_nodes = (
+        "RANK_SIZE" not in starter.image.environ or "SLURM_PROCID" in starter.image.environ
+    )
+    node = outer.place if outer and counts_nodes else _node(starter, working[0], master)
     count = len(working)
     size = node.world_size and node.world_size * count
     places = [

@@ -33,7 +33,7 @@ class DeviceHolderSync:
     def update_from_devices(self, reading: Reading, connection: ProbeConnection) -> None:
         if not (isinstance(reading, DeviceReading) and reading.devices):
             return
-        pids = sorted({each.pid for device in reading.devices for each in device.processes or ()})
+        pids = sorted({pid for device in reading.devices for pid in device.listed_pids})
         if pids != self.pids:
             self.pids = pids
             connection.send({"kind": "holders", "pids": pids})

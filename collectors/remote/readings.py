@@ -325,6 +325,8 @@ class JobReportReader:
             container_pid=rank["container_pid"],
             seen_from_container=rank["seen_from_container"],
             visible_devices=rank["visible_devices"],
+            slurm_gpus=None if rank["slurm_gpus"] is None else tuple(rank["slurm_gpus"]),
+            ray_local_size=rank["ray_local_size"],
             user=rank["user"],
             run_name=rank["run_name"],
             job_name=rank["job_name"],

@@ -16,6 +16,7 @@ _STATES: dict[str, JobState] = {
     "PENDING": "pending",
     "CONFIGURING": "pending",
     "REQUEUED": "requeued",
+    "EXPEDITING": "requeued",
     "REQUEUE_FED": "requeued",
     "REQUEUE_HOLD": "requeued",
     "SPECIAL_EXIT": "requeued",
@@ -38,7 +39,7 @@ _STATES: dict[str, JobState] = {
 _NOTHING = ("", "None", "(null)", "None assigned", "N/A")
 _PAIR = re.compile(r"(?<!\S)(\S+?)=(\S*)")
 _WHOLE_LINE = re.compile(r"\s*(WorkDir|StdOut|StdErr|StdIn|Command|SubmitLine|\w*Comment)=(.*)")
-_PATTERN = re.compile(r"%(\d{0,2})([%AaJjNnstuxb])")
+_PATTERN = re.compile(r"%(\d{0,2})([%AaJjNnrSstuxb])")
 _NO_TASK = "4294967294"  # what %a gives outside an array
 
 
@@ -119,9 +120,12 @@ def _expand(pattern: str, fields: Fields, batch_host: str) -> str:
     number, task = fields.get("JobId", ""), fields.get("ArrayTaskId", _NO_TASK)
     numbers = {"A": fields.get("ArrayJobId", number), "a": task, "b": task[-1]}
     numbers |= {"J": number, "j": number, "n": "0", "t": "0"}
+    if "Restarts" in fields:
+        numbers["r"] = fields["Restarts"]
     words = {
         "%": "%",
         "N": batch_host.partition(".")[0],
+        "S": fields.get("SLUID", "%S"),
         "s": "batch",
         "u": fields.get("UserId", "").partition("(")[0],
         "x": fields.get("JobName", ""),
@@ -129,7 +133,7 @@ def _expand(pattern: str, fields: Fields, batch_host: str) -> str:
 
     def value(match: re.Match[str]) -> str:
         width, letter = min(int(match[1] or 0), 10), match[2]
-        return numbers[letter].zfill(width) if letter in numbers else words[letter]
+        return numbers[letter].zfill(width) if letter in numbers else words.get(letter, match[0])
 
     return _PATTERN.sub(value, pattern)
 

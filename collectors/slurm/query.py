@@ -23,7 +23,12 @@ _ACCOUNTS = {  # sacct's names, and scontrol's for the same
     "WorkDir": "WorkDir",
 }
 # The newer the Slurm, the more its accounts say of a job's output.
-_OUTPUT_COLUMNS = (("StdOut", "StdErr"), ("SubmitLine",), ())
+_OUTPUT_COLUMNS = (
+    ("StdOut", "StdErr", "Restarts", "SLUID"),
+    ("StdOut", "StdErr"),
+    ("SubmitLine",),
+    (),
+)
 _OUTPUT_OPTIONS = {"StdOut": r"-o ?|--output[= ]", "StdErr": r"-e ?|--error[= ]"}
 
 

@@ -1,6 +1,6 @@
 """`amd-smi`, in the JSON of ROCm 5.7 to 7. Where a field has several names, the newest is first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from runwatch.collectors.vendors.amd_json import (
@@ -18,7 +18,10 @@ from runwatch.model.devices import Device, DeviceProcess
 
 _METRICS = ("metric", "--usage", "--power", "--temperature", "--mem-usage", "--json")
 _NAMES = ("static", "--asic", "--bus", "--json")
+_HIP_IDS = ("list", "-e", "--json")  # older releases refuse it
 _PROCESSES = ("process", "--json")
+_ALIKE = 0.9  # each GPU's list is read at its own moment, while a process may grow
+_MIN_TELLING_BYTES = 1 << 30  # less may hide in what the driver takes
 
 
 class AmdSmi:
@@ -26,6 +29,7 @@ class AmdSmi:
 
     def __init__(self) -> None:
         self._static: dict[int, object] = {}
+        self._hip_ids: dict[int, int | None] = {}
 
     def read(self) -> Conversation:
         output = yield _METRICS
@@ -37,9 +41,37 @@ class AmdSmi:
             self._static = dict.fromkeys(metrics)
             answer = dict(_records((yield _NAMES)))
             self._static = {index: answer.get(index) for index in metrics}
+            self._hip_ids = {
+                index: parse_int(str(field(record, "hip_id")))
+                for index, record in _records((yield _HIP_IDS))
+            }
         processes = _processes((yield _PROCESSES))
-        gpus = (_gpu(index, metrics[index], self._static[index]) for index in sorted(metrics))
-        return Report(tuple(replace(gpu, processes=processes.get(gpu.index)) for gpu in gpus))
+        gpus = [
+            replace(
+                _gpu(index, metrics[index], self._static[index]),
+                runtime_index=self._hip_ids.get(index),
+                processes=processes.get(index),
+            )
+            for index in sorted(metrics)
+        ]
+        if _repeats_one_list(gpus):
+            gpus = [replace(g, processes=None, unplaced_processes=g.processes or ()) for g in gpus]
+        return Report(tuple(gpus))
+
+
+def _repeats_one_list(gpus: Sequence[Device]) -> bool:
+    """ROCm 7.2 lists each process under every GPU, with all that it holds on the node."""
+    lists = [{each.pid: each.mem_bytes or 0 for each in gpu.processes or ()} for gpu in gpus]
+    if len(lists) < 2 or not lists[0] or any(each.keys() != lists[0].keys() for each in lists):
+        return False
+    for pid in lists[0]:
+        sizes = [each[pid] for each in lists]
+        if min(sizes) < _ALIKE * max(sizes):
+            return False
+    # One process can really take the same on each, as JAX does. Then each GPU's use shows it.
+    listed = sum(lists[0].values())
+    least_used = min(gpu.mem_used_bytes or 0 for gpu in gpus)
+    return listed < _MIN_TELLING_BYTES or least_used < _ALIKE * listed
 
 
 def _records(output: Output) -> Iterator[tuple[int, object]]:

@@ -54,7 +54,14 @@ class Device:
     uncorrected_ecc_errors: int | None = None  # since the driver was loaded
     driver: str | None = None  # its version
     visibility_variables: VisibilityVariables = ()
+    runtime_index: int | None = None  # its number in those variables, if the tool tells (HIP's id)
+    # Those that the tool lists on every device alike, so that they may or may not be on this one.
+    unplaced_processes: tuple[DeviceProcess, ...] = ()
     free: bool | None = None  # only in a snapshot's hosts: it is healthy and nothing holds it
+
+    @property
+    def listed_pids(self) -> set[int]:
+        return {each.pid for each in (*(self.processes or ()), *self.unplaced_processes)}
 
     @property
     def mem_used_percent(self) -> float | None:

@@ -45,6 +45,7 @@ class Finding:
     from_error: bool = False  # it rests on an error message, not on figures
     brief: str | None = None  # the summary without the error message that it quotes
     is_cause: bool = False  # the run's `cause` is made from this finding
+    device: int | None = None  # its index on `host`, if one device is at fault
 
     def at_least(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
@@ -59,6 +60,8 @@ class Cause:
     rank: int | None = None
     host: str | None = None
     step: int | None = None
+    ranks: tuple[int, ...] = ()  # all that are at fault, where there are several
+    device: int | None = None  # its index on `host`
 
     @classmethod
     def of(cls, finding: Finding) -> "Cause":

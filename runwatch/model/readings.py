@@ -92,6 +92,8 @@ class RankProcess:
     output_folder: str | None = None  # as stated by an option; absolute, as the process sees it
     working_folder: str | None = None
     script: str | None = None  # a path as it was typed, or a module
+    slurm_gpus: tuple[int, ...] | None = None  # by the node's numbers; empty: Slurm does not say
+    ray_local_size: int | None = None  # how many workers verl put on each node
 
 
 @dataclass(frozen=True, slots=True)

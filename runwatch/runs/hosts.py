@@ -19,7 +19,7 @@ from runwatch.model.snapshot import Host
 from runwatch.model.system import KernelLine, System
 from runwatch.model.text import sanitize
 from runwatch.runs.device_issues import HostIssues
-from runwatch.runs.device_use import IdleTimer, is_free
+from runwatch.runs.device_use import HiddenWork, IdleTimer, is_free
 
 
 @dataclass(slots=True)
@@ -45,6 +45,7 @@ class HostRecord:
     system_read_at: float | None = None
     issues: HostIssues = field(default_factory=HostIssues)
     idle: IdleTimer = field(default_factory=IdleTimer)
+    hidden_work: HiddenWork = field(default_factory=HiddenWork)
 
     def update(self, reading: HostReading) -> None:
         if not isinstance(reading, HostStatus):
@@ -59,6 +60,7 @@ class HostRecord:
             case ProcessReading():
                 self.notes = tuple(map(sanitize, reading.notes))
                 self.holders = {holder.pid: holder for holder in reading.holders}
+                self.hidden_work.update(reading, self.devices)
             case SystemReading():
                 self.system, self.system_read_at = reading.system, reading.at
                 self.received_bytes = reading.received_bytes
@@ -106,7 +108,7 @@ class HostRecord:
             self.devices_read_at,
             self.system,
             self.kernel_log_readable,
-            self.notes,
+            self.notes or self.hidden_work.notes(self.devices if is_current else ()),
             self.received_bytes,
         )
 

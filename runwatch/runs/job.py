@@ -8,7 +8,7 @@ from runwatch.model.metrics import GAUGED
 from runwatch.model.readings import DeviceReading, LogId, RankProcess
 from runwatch.model.stacks import Stack
 from runwatch.runs.activity import ActivityHistory
-from runwatch.runs.device_placement import find_rank_device, find_same_device
+from runwatch.runs.device_placement import Placement, find_same_device, place_rank
 from runwatch.runs.history import History
 
 _MAX_EXITED_MEMBERS = 1024  # of one host in one job: as many as can live there at once
@@ -28,6 +28,7 @@ class JobMember:
     gone_at: float | None = None
     lost_in_reboot: bool = False
     device: Device | None = None
+    is_seen_on_device: bool = False  # the tool has listed it there
     device_read_at: float | None = None
     mem_used_bytes: int | None = None
     memory: History = field(default_factory=History)
@@ -43,14 +44,18 @@ class JobMember:
     def update_device(self, reading: DeviceReading, same_pids: bool) -> None:
         if reading.at == self.device_read_at or not reading.devices:
             return
-        device, used = find_rank_device(self.process, reading.devices, same_pids)
+        seen_on = self.device if self.is_seen_on_device and same_pids else None
+        placement = place_rank(self.process, reading.devices, same_pids, seen_on)
         self.max_device_count = max(self.max_device_count, len(reading.devices))
-        if self.device and (device is None or len(reading.devices) < self.max_device_count):
+        has_lost_one = len(reading.devices) < self.max_device_count
+        if self.device and (placement.device is None or has_lost_one):
             # A rank does not move when a device fails. If its own is gone, its last reading ages.
             if (own := find_same_device(self.device, reading.devices)) is None:
                 return
-            if own is not device:
-                device, used = own, own.mem_used_bytes
+            if own is not placement.device:
+                placement = Placement(own, own.mem_used_bytes, self.is_seen_on_device)
+        device, used = placement.device, placement.mem_used_bytes
+        self.is_seen_on_device = placement.is_seen
         self.device, self.mem_used_bytes, self.device_read_at = device, used, reading.at
         self.memory.add(reading.at, used)
         for metric in GAUGED:

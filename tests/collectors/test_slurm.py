@@ -39,11 +39,18 @@ def shown(name="train", output="out"):
         ("a b/%A_%3a %u.log", "/my work/a b/70_003 ada.log"),
         ("%N-%n-%2t-%%j-%q", "/my work/gpu08-0-00-%j-%q"),
         ("\\%j.out", "/my work/%j.out"),
+        ("%j-%S", "/my work/71-%S"),
         ("%99j", "/my work/0000000071"),
     ],
 )
 def test_output_patterns(pattern, path):
     assert shown(output=pattern).outputs == (path,)
+
+
+def test_an_expedited_job_is_requeued_and_its_output_names_the_attempt():
+    fields = {"JobState": "EXPEDITING", "Restarts": "2", "SLUID": "s5K1", "StdOut": "/%S-%2r.out"}
+    job = job_from_record(fields)
+    assert (job.state, job.outputs) == ("requeued", ("/s5K1-02.out",))
 
 
 def test_a_name_or_a_comment_cannot_pose_as_a_field():
@@ -61,6 +68,7 @@ def test_any_text_is_read(name, output):
 def test_a_job_is_known_by_its_cgroup():
     assert job_in_cgroups("0::/system.slice/slurmstepd.scope/job_71/step_0/user/task_0\n") == "71"
     assert job_in_cgroups("5:cpu:/\n4:memory:/slurm/uid_1000/job_8/step_extern\n") == "8"
+    assert job_in_cgroups("0::/slurmstepd.scope/s5K1KKYAYG5D00/step_0\n") == "s5K1KKYAYG5D00"
     assert job_in_cgroups("0::/ci/job_71/\n") is None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from runwatch.findings.causes.cause_place import with_place
 from runwatch.findings.causes.error_summary import ErrorSummary
 from runwatch.findings.causes.precedence import PRECEDENCE, Basis, Candidate, choose_cause
 from runwatch.findings.run_state import lost_with_node, state_of, vanished
@@ -58,7 +59,8 @@ def diagnose(
     is_over = state in ("failed", "unknown") or hung or (died and state in ("stalled", "finished"))
     if not is_over or chosen.cause is None:
         return Diagnosis(state, _confirmed([lead, *rest], state))
-    return Diagnosis(state, (replace(lead, is_cause=True), *rest), chosen.cause, chosen.basis)
+    cause = with_place(chosen.cause, chosen, run.ranks)
+    return Diagnosis(state, (replace(lead, is_cause=True), *rest), cause, chosen.basis)
 
 
 def _silent_death(basis: Basis, finding: Finding) -> Candidate:

@@ -55,6 +55,8 @@ def _held_bytes(device: Device) -> int:
 
 
 def _holder(host: HostRecord, device: Device) -> str:
+    if device.unplaced_processes:
+        return "an unknown process"
     known = (host.holders.get(process.pid) for process in device.processes or ())
     names = {(each.user or each.program) if each else "a process out of sight" for each in known}
     return sanitize(" and ".join(sorted(names))) or "a process out of sight"

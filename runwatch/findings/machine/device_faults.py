@@ -89,6 +89,7 @@ def fault_findings(faults: Iterable[tuple[DeviceFault, Sequence[JobMember]]]) ->
             evidence=tuple(Evidence(fault.evidence) for fault, _ in affected[:MAX_EVIDENCE]),
             ranks=ranks,
             host=host,
+            device=first.device.index if first.device and len(group) == 1 else None,
             active=active,
         )
 

@@ -114,7 +114,7 @@ def _why_not_free(device: Device, runs: Sequence[Run]) -> str:
         return ", ".join(dict.fromkeys(holders))
     if device.health in ("warning", "critical"):
         return "faulty"
-    return "held by a process out of sight"
+    return "held" if device.unplaced_processes else "held by a process out of sight"
 
 
 def _owned(user: str | None, what: str) -> str:

@@ -12,6 +12,7 @@ from runwatch.collectors.vendors.rocm_smi import RocmSmi
 from runwatch.collectors.vendors.tool import Output
 from runwatch.model.devices import Device, DeviceProcess
 from runwatch.model.readings import DeviceReading
+from runwatch.runs.device_use import is_free
 from tests.support.conversations import converse, damaged
 from tests.support.stand_in_tools import AMD_NAME, Chip, Settings, amd_smi, rocm_smi
 from tests.support.stand_ins import install_amd_smi, install_rocm_smi
@@ -89,6 +90,34 @@ def test_names_are_asked_for_once():
     report, asked = converse(tool, answer)
     assert [arguments[0] for arguments in asked] == ["metric", "process"]
     assert report.devices[0].name == AMD_NAME
+
+
+def with_one_list(used, listed):
+    """GPUs that use so many MiB, and that all list the same processes."""
+    chips = [Chip(mib, 65520, processes=listed) for mib in used]
+    return converse(AmdSmi(), answering(amd_smi, chips))[0].devices
+
+
+def test_a_list_repeated_under_every_gpu_holds_none_of_them():
+    gpus = with_one_list([20300, 19300, 280], [(41, 20000), (42, 19000)])
+    assert [(gpu.processes, gpu.listed_pids) for gpu in gpus] == [(None, {41, 42})] * 3
+    assert list(map(is_free, gpus)) == [False, False, True]
+
+
+def test_no_gpu_is_free_that_a_small_unplaced_process_could_be_on():
+    assert list(map(is_free, with_one_list([430, 280], [(41, 150)]))) == [None, None]
+
+
+def test_a_process_that_really_fills_every_gpu_stays_listed():
+    gpus = with_one_list([49300, 49300], [(41, 49000)])
+    assert [gpu.processes for gpu in gpus] == [(DeviceProcess(41, 49000 << 20),)] * 2
+
+
+def test_hips_ids_are_read():
+    usual = answering(amd_smi, [BUSY, Chip(5, 65520)])
+    ids = Output(0, json.dumps([{"gpu": 0, "hip_id": 1}, {"gpu": 1, "hip_id": 0}]))
+    report, _ = converse(AmdSmi(), lambda asked: ids if asked[0] == "list" else usual(asked))
+    assert [gpu.runtime_index for gpu in report.devices] == [1, 0]
 
 
 @pytest.fixture
