@@ -70,6 +70,7 @@ class _Message(NamedTuple):
     previous: str  # its last line that had words
     length: int = 0  # in lines that had words
     found_by: ReasonRule | None = None
+    explained: bool = False  # by a known reason
 
 
 class ReasonFinder:
@@ -130,7 +131,7 @@ class ReasonFinder:
         if known and known.signature.role == "footer":
             facts = {**known.facts(text), **before.facts}
             message = message._replace(error=replace(before, facts=facts))
-        elif not (known and known.signature.role == "benign"):
+        elif not (message.explained or (known and known.signature.role == "benign")):
             message = _with_reason(message, line, text, own)
         length = message.length + 1
         if any(length < rule.within for rule in message.rules):
@@ -160,7 +161,7 @@ def _with_reason(message: _Message, line: Line, text: str, own: Error | None) ->
             return message  # two known errors, between which their kinds decide
         facts = {**own.facts, **error.facts}
         error = replace(error, signature=own.signature, facts=facts, reason=(line,))
-        return message._replace(error=error, rules=(), found_by=None)
+        return message._replace(error=error, explained=True)
     if found_by and message.rules.index(found_by) <= message.rules.index(rule):
         return message
     return message._replace(error=replace(error, reason=(line,)), found_by=rule)

@@ -73,7 +73,15 @@ def _error_rule(error: TomlTable) -> ErrorRule:
         *_patterns(error, "extract"),
     )
     return ErrorRule(
-        Signature(kind, role, title, read_advice(error, extracts), kind_after_start, **flags),
+        Signature(
+            kind,
+            role,
+            title,
+            read_advice(error, extracts),
+            kind_after_start,
+            needles=needles,
+            **flags,
+        ),
         needles,
         match,
         _pattern(error, "unless"),

@@ -11,6 +11,7 @@ from runwatch.logs.exception_chains import Link, counting_error
 from runwatch.logs.reasons import ReasonFinder
 from runwatch.logs.signatures import ErrorRule
 from runwatch.model.records import Error, Line, Signature, Writer
+from runwatch.model.text import excerpt
 
 OPENING = "Traceback (most recent call last)"
 _CONTEXT = "During handling of the above exception"
@@ -90,9 +91,7 @@ class TracebackParser:
         elif not rules and not self._reasons and not _ANY_NEEDLE.search(line.text):
             return None
         if len(line.raw) > _MAX_LINE_CHARACTERS:
-            line = replace(
-                line, text=line.text[:_MAX_LINE_CHARACTERS], raw=line.raw[:_MAX_LINE_CHARACTERS]
-            )
+            line = replace(line, text=_shortened(line.text, rules), raw=_shortened(line.raw, rules))
         before = self._states.get(line.writer, _INITIAL_STATE)
         state, error = _advance(before, line, rules)
         error = self._reasons.read(line, rules, error)
@@ -115,9 +114,15 @@ class TracebackParser:
 
 def concerns_no_error(text: str, rules: Sequence[ErrorRule]) -> bool:
     """Whether the line means nothing to a `TracebackParser` that waits for no lines."""
-    rule = next((rule for rule in rules if rule.matches(text[:_MAX_LINE_CHARACTERS])), None)
+    shortened = _shortened(text, rules)
+    rule = next((rule for rule in rules if rule.matches(shortened)), None)
     harmless = rule is None or rule.signature.role == "benign"
     return harmless and not _ANY_NEEDLE.search(text)
+
+
+def _shortened(text: str, rules: Sequence[ErrorRule]) -> str:
+    needles = (needle for rule in rules for needle in rule.needles)
+    return excerpt(text, needles, _MAX_LINE_CHARACTERS)
 
 
 def _advance(

@@ -144,6 +144,7 @@ class Signature:
     interrupts: bool = False  # it ends a job from outside, whatever the job was doing
     carrier: bool = False  # another process's exception follows
     exit: bool = False  # a launcher's report of how a process ended
+    needles: tuple[str, ...] = ()  # a long line is quoted around these
 
 
 @dataclass(frozen=True, slots=True)

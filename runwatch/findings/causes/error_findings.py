@@ -9,20 +9,15 @@ from runwatch.findings.advice.wording import advise
 from runwatch.findings.causes.error_groups import ErrorGroup
 from runwatch.findings.causes.error_ranks import UNKNOWN_SIGNATURE, LocatedError
 from runwatch.findings.causes.precedence import WAIT_KINDS, Basis
+from runwatch.findings.causes.quotations import quote_error
 from runwatch.findings.causes.timeout_culprit import find_timeout_culprit, rank_in_other_operation
 from runwatch.model.advice import Sentence
 from runwatch.model.findings import Finding, Severity
-from runwatch.model.text import sanitize
 from runwatch.model.units import named_ranks
 from runwatch.runs.run import RunData
 
-_QUOTED_CHARACTERS = 200
 _QUOTED_RANKS = 3
 _MAX_SYMPTOMS = 12
-_PREAMBLE = re.compile(
-    r"^(?:\[[EWF]\d{0,4} [^\]]*\] |[EWF]\d{4} [\d:.]+ \d+ \S+\] |\[PG [^\]]*\] +|.*? NCCL WARN "
-    r"|RuntimeError: \S+:\d+ (?=\w+ function error))+"
-)
 _OTHER_NODES_ADVICE = (
     "Name the logs or hosts of the job's other nodes too; the first error is there."
 )
@@ -43,14 +38,14 @@ def error_finding(
     lead = _representative(group)
     hosts = {located.host for located in group.errors if located.rank is not None or not ranks}
     host = hosts.pop() if len(hosts) == 1 else None
-    text = sanitize(_PREAMBLE.sub("", lead.line.text[:1000])).strip()
-    if len(text) > _QUOTED_CHARACTERS:
-        text = text[: _QUOTED_CHARACTERS - 1] + "…"
+    text = quote_error(lead.error)
     who, title = _subject(group, host), signature.title
     if stopped := {(f.node, pid) for f in group.errors if (pid := f.error.number("stopped"))}:
         who, ranks = f"{len(stopped):,} process{'es' if len(stopped) > 1 else ''}", []
     if victim is not None:
         who, ranks = f"Rank {victim}", [victim]
+    if not ranks and (place := lead.error.number("rank_on_node")) is not None:
+        title += f" (number {place} of node {lead.error.number('node')})"
     if len(ranks or stopped) > 1:
         title = re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))
     others = {located.rank: located for located in group.errors if located.rank != lead.rank}
@@ -173,9 +168,15 @@ def _was_killed(group: ErrorGroup) -> bool:
 
 
 def _representative(group: ErrorGroup) -> LocatedError:
-    """The first that is tied to a rank, unless another brings a stack."""
+    """The first that is tied to a rank, unless another has a reason, is whole, or has a stack."""
     return min(
-        group.errors, key=lambda located: (located.error.frame is None, located.rank is None)
+        group.errors,
+        key=lambda each: (
+            not each.error.reason,
+            each.line.text not in each.line.raw,
+            each.error.frame is None,
+            each.rank is None,
+        ),
     )
 
 

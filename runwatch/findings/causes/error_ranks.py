@@ -1,9 +1,11 @@
 """Place each error in its run: on which rank and host it happened."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from runwatch.findings.causes.quotations import quote_line
+from runwatch.findings.causes.torn_copies import mend_torn_copies
 from runwatch.model.advice import Sentence
 from runwatch.model.findings import Evidence
 from runwatch.model.records import Error, Line, Signature, Writer
@@ -13,7 +15,6 @@ from runwatch.runs.log import Log
 from runwatch.runs.rank_map import Node, node_of
 from runwatch.runs.run import RunData
 
-_EVIDENCE_CHARACTERS = 600
 UNKNOWN_SIGNATURE = Signature(
     "exception",
     "cause",
@@ -55,14 +56,15 @@ class LocatedError:
     @property
     def evidence(self) -> tuple[Evidence, ...]:
         return tuple(
-            Evidence(sanitize(line.raw).strip()[:_EVIDENCE_CHARACTERS], self.log.id, line.number)
-            for line in filter(None, (self.error.frame, self.line))
+            Evidence(quote_line(line, self.error), self.log.id, line.number)
+            for line in filter(None, (self.error.frame, self.line, *self.error.reason))
         )
 
 
 def locate_errors(
     run: RunData, log: Log, logged_errors: Sequence[LoggedError]
 ) -> Iterator[LocatedError]:
+    logged_errors = mend_torn_copies(logged_errors)
     nodes: defaultdict[Node, list[Error]] = defaultdict(list)
     for logged in logged_errors:
         nodes[node_of(logged.error.line.writer)].append(logged.error)
@@ -78,6 +80,8 @@ def locate_errors(
         rank = lookup.rank_of(error)
         if rank is None and (task := error.number("task")) is not None:
             rank = task if tasks_are_ranks else run.rank_map.rank_of(log.id, Writer(task=task))
+        if rank is None:
+            rank = _rank_of_named_worker(run, error)
         printed_host = error.facts.get("host") or error.line.writer.host or lookup.hosts.get(rank)
         host = run.rank_map.host_of(rank) or _as_typed(printed_host, run) or log.id.host
         yield LocatedError(logged, log, rank, host)
@@ -151,6 +155,20 @@ class _RankLookup:
             return None
         node = Writer(local_rank=local, host=writer.host, task=writer.task)
         return self._rank_map.rank_of(self._log.id, node)
+
+
+def _rank_of_named_worker(run: RunData, error: Error) -> int | None:
+    """Beyond node 0, that takes a view of every rank, to count those of a node."""
+    node, place = error.number("node"), error.number("rank_on_node")
+    if node is None or place is None:
+        return None
+    if node == 0:
+        return place
+    hosts = Counter(run.rank_map.host_of(rank) for rank in range(run.world_size or 0))
+    sizes = set(hosts.values())
+    if None in hosts or len(sizes) != 1 or node >= len(hosts):
+        return None
+    return node * sizes.pop() + place
 
 
 def _as_typed(name: str | None, run: RunData) -> str | None:
