@@ -36,8 +36,7 @@ def test_the_reason_is_in_the_summary_and_the_evidence(example):
 
 def test_a_known_reason_decides_the_kind_however_the_lines_arrive():
     text = raised(1, f"{NCCL}\nLast error:\nCuda failure 2 'out of memory'")
-    text += "failed (exitcode: 1) local_rank: 1 (pid: 701) of binary\n"
-    whole, by_line = cause(text), cause(*text.splitlines(keepends=True))
+    (whole,), (by_line,) = read(text).findings, read(*text.splitlines(keepends=True)).findings
     assert whole.kind == by_line.kind == "oom"
     assert whole.evidence == by_line.evidence
 
@@ -84,6 +83,16 @@ def test_a_long_line_is_cut_around_its_match(length):
 
 def test_refused_arguments_end_a_run():
     assert "--rope" in cause("train.py: error: unrecognized arguments: --rope\n").summary
+
+
+def test_hydra_s_error_needs_no_traceback():
+    text = "Error in call to target 'net.Net':\nTypeError('no such depth')\nfull_key: model\n"
+    assert cause(text).summary.endswith("TypeError('no such depth')")
+
+
+def test_the_reason_is_quoted_where_no_rank_can_be_blamed():
+    reason = "connect to 10.0.0.1<3> returned No route to host, exceeded error retry count"
+    assert reason in cause(raised(None, f"{NCCL}\nLast error:\nsocketPoll: {reason}")).summary
 
 
 def test_a_missing_command_that_does_not_train_is_no_error():

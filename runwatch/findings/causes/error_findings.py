@@ -141,6 +141,8 @@ def _timeout_finding(
         else:
             why = "none differs"
         summary = f"{finding.brief}; no rank can be blamed, as {why}"
+        if (error := _representative(group).error).reason:
+            summary += f": {quote_error(error)}"
         more = (
             " If the job has other nodes, name their logs too." if reporting != world_size else ""
         )

@@ -6,7 +6,7 @@ from runwatch.model.records import Error, Line
 from runwatch.model.text import excerpt, sanitize
 
 _SUMMARY_CHARACTERS = 200
-_LEAD_IN_CHARACTERS = 110  # of a first line that a reason follows
+_LEAD_IN_CHARACTERS = 140  # of a first line that a reason follows
 _EVIDENCE_CHARACTERS = 600
 _PREAMBLE = re.compile(
     r"^(?:\[[EWF]\d{0,4} [^\]]*\] |[EWF]\d{4} [\d:.]+ \d+ \S+\] |\[PG [^\]]*\] +|.*? NCCL WARN "
@@ -42,7 +42,7 @@ def quote_line(line: Line, error: Error) -> str:
 
 
 def _plain(line: Line) -> str:
-    text = _CANN_STAMPS.sub("", _PREAMBLE.sub("", line.text))
+    text = _CANN_STAMPS.sub(" ", _PREAMBLE.sub("", line.text))
     return _SPACES.sub(" ", sanitize(text)).strip()
 
 
