@@ -1,4 +1,4 @@
-"""Pick Xids and kills for lack of memory from the kernel's log. To read it consumes nothing."""
+"""Pick GPU faults and kills for lack of memory from the kernel's log. Reading consumes nothing."""
 
 import os
 import re
@@ -14,7 +14,10 @@ _KMSG = "/dev/kmsg"
 _KMSG_DEVICE = os.makedev(1, 11)
 _MAX_RECORDS = 200000
 # A priority above 7 marks a line that a program wrote, and not the kernel.
-_RECORD = re.compile(rb"[0-7],(\d{1,20}),(\d{1,20}),[^;\n]*;(.*(?:NVRM: Xid|Killed process \d).*)")
+_RECORD = re.compile(
+    rb"[0-7],(\d{1,20}),(\d{1,20}),[^;\n]*;"
+    rb"(.*(?:NVRM: Xid|SXid \(.*, Fatal|NVRM: .*fallen off the bus|Killed process \d).*)"
+)
 
 
 class KernelLog:

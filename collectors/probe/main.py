@@ -11,6 +11,7 @@ import traceback
 from contextlib import suppress
 from typing import Callable, Dict, Iterator, List, Set
 
+from .cgroup import CgroupMeter
 from .checkpoints import CheckpointFinder
 from .checkup import checkup
 from .device_tools import ChildProcesses, ToolRunner
@@ -178,6 +179,7 @@ class Probe:
     def _measure(self) -> None:
         interval_s = self._settings["interval_s"]
         system, disks, kernel = SystemMeter(), DiskMeter(_DISK_INTERVALS * interval_s), KernelLog()
+        cgroups = CgroupMeter()
         time.sleep(_FIRST_RATES_S)
         self._surveyed.wait(_FIRST_SURVEY_S)
         while True:
@@ -185,7 +187,9 @@ class Probe:
             if new_entries:
                 self._send(dict(new_entries, kind="kernel"), b"")
             spaces = disks.read(self._folders)
-            self._send({"kind": "system", "figures": system.read(), "disks": spaces}, b"")
+            figures = system.read()
+            limits = cgroups.read(list(self._stacks.ranks), figures["mem_total_bytes"])
+            self._send(dict(limits, kind="system", figures=figures, disks=spaces), b"")
             time.sleep(interval_s)
 
 

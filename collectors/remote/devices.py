@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runwatch.collectors.probe.frames import Message
 from runwatch.collectors.remote.connection import ProbeConnection, ProbeFrame
@@ -106,7 +106,7 @@ class DevicePoller:
                 stdout, stderr = (part.decode(errors="replace") for part in parts)
                 self._advance(poll, Output(message["status"], stdout, stderr), frame.at)
             case "tool_late":
-                self._report(poll, Report(error=message["problem"]), frame.at)
+                self._report(poll, Report(error=message["problem"], suspects_device=True), frame.at)
             case "tool_failed":
                 self._finish(poll, Report(error=message["problem"]), frame.at)
             case "tool_missing":
@@ -126,7 +126,7 @@ class DevicePoller:
         except StopIteration as end:
             poll.searched_folders = ()
             devices = with_visibility_variables(end.value.devices)
-            self._finish(poll, Report(devices, end.value.error), at)
+            self._finish(poll, replace(end.value, devices=devices), at)
         except Exception as error:  # Output that trips a parser must not cost the host its logs.
             problem = f"{poll.tool.program}'s output was not understood: {error}"
             self._finish(poll, Report(error=problem), at)
@@ -161,6 +161,8 @@ class DevicePoller:
             tuple(device for report, _ in reports for device in report.devices),
             "; ".join(report.error for report, _ in reports if report.error) or None,
             tuple(poll.tool.program for poll in self._polls if poll.report and poll.report.devices),
+            lost_bus_ids=tuple(each for report, _ in reports for each in report.lost_bus_ids),
+            suspects_device=any(report.suspects_device for report, _ in reports),
         )
 
     def _none_found(self) -> str:

@@ -26,7 +26,7 @@ from runwatch.model.readings import (
     Reading,
     SystemReading,
 )
-from runwatch.model.system import Activity, Disk, KernelLine, System
+from runwatch.model.system import Activity, CgroupKill, Disk, KernelLine, MemoryLimit, System
 from runwatch.model.text import sanitize
 
 _NO_MATCH = "no log matches this on the host; check the path, and quote a pattern"
@@ -92,7 +92,17 @@ class SystemReportReader:
             for disk in frame.message["disks"]
         )
         system = System(**frame.message["figures"], disks=disks)
-        self._latest = SystemReading(self._host, frame.at, system, self._received_bytes)
+        limits = tuple(
+            MemoryLimit(each["used_bytes"], each["limit_bytes"], tuple(each["pids"]))
+            for each in frame.message.get("memory_limits", ())
+        )
+        kills = tuple(
+            CgroupKill(each["count"], tuple(each["pids"]), each["limit_bytes"])
+            for each in frame.message.get("oom_kills", ())
+        )
+        self._latest = SystemReading(
+            self._host, frame.at, system, self._received_bytes, limits, kills
+        )
         self._emit(self._latest)
         self.has_reported = True
 

@@ -18,6 +18,8 @@ class Output:
 class Report:
     devices: tuple[Device, ...] = ()
     error: str | None = None  # in the tool's own words; it can come with usable devices
+    lost_bus_ids: tuple[str, ...] = ()  # of unlisted devices that the driver cannot reach
+    suspects_device: bool = False  # the error is one that a sick device causes
 
 
 class NotInstalled(Exception):

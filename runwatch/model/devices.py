@@ -1,13 +1,17 @@
 """Accelerators as the vendors' tools report them. `None` always means unknown."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Vendor = str  # as its module in collectors/vendors says: "ascend", "nvidia", "amd"
 # The variables that choose a process's devices. Each group picks from what the group before it
 # leaves, and within a group the first variable that is set counts.
 VisibilityVariables = tuple[tuple[str, ...], ...]
 Health = Literal["ok", "warning", "critical"]
+# What a vendor prescribes for a fault, from the mildest to the strongest.
+Recovery = Literal["none", "watch", "restart_job", "reset", "reboot", "isolate"]
+RECOVERIES: tuple[Recovery, ...] = get_args(Recovery)
 
 MIN_PEERS = 3  # among fewer devices, none can be said to stand apart
 
@@ -58,6 +62,7 @@ class Device:
     # Those that the tool lists on every device alike, so that they may or may not be on this one.
     unplaced_processes: tuple[DeviceProcess, ...] = ()
     free: bool | None = None  # only in a snapshot's hosts: it is healthy and nothing holds it
+    recovery: Recovery | None = None
 
     @property
     def listed_pids(self) -> set[int]:
@@ -79,3 +84,17 @@ class Outlier:
     value: float
     median: float  # of its peers
     score: float  # its distance over the least that counts: from 1 up above them, from -1 below
+
+
+def strongest_recovery(recoveries: Iterable[Recovery | None]) -> Recovery | None:
+    known = [each for each in recoveries if each]
+    return max(known, key=RECOVERIES.index) if known else None
+
+
+def is_same_slot(bus_id: str | None, other: str | None) -> bool:
+    """The kernel writes `0000:9b:00` where a tool writes `00000000:9B:00.0`."""
+    return bool(bus_id and other and _slot(bus_id) == _slot(other))
+
+
+def _slot(bus_id: str) -> list[str]:
+    return [part.lstrip("0") for part in bus_id.lower().partition(".")[0].split(":")]

@@ -9,7 +9,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from runwatch.model.devices import Device, Holder
 from runwatch.model.stacks import Stack
-from runwatch.model.system import Activity, KernelLine, System
+from runwatch.model.system import Activity, CgroupKill, KernelLine, MemoryLimit, System
 
 HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
 JobState = Literal[
@@ -62,6 +62,8 @@ class DeviceReading:
     devices: tuple[Device, ...]
     error: str | None = None
     programs: tuple[str, ...] = ()  # the tools that listed them
+    lost_bus_ids: tuple[str, ...] = ()  # of unlisted devices that the driver cannot reach
+    suspects_device: bool = False  # the error is one that a sick device causes
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +118,8 @@ class SystemReading:
     at: float
     system: System
     received_bytes: int | None = None  # all that its probes have sent us, as compressed
+    memory_limits: tuple[MemoryLimit, ...] = ()
+    oom_kills: tuple[CgroupKill, ...] = ()  # since the reading before
 
 
 @dataclass(frozen=True, slots=True)

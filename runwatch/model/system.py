@@ -26,8 +26,26 @@ class System:
 
 
 @dataclass(frozen=True, slots=True)
+class MemoryLimit:
+    """A cgroup's limit below the host's memory, such as a container's or a Slurm job's."""
+
+    used_bytes: int  # less the caches that the kernel can drop
+    limit_bytes: int
+    pids: tuple[int, ...]  # the ranks under it
+
+
+@dataclass(frozen=True, slots=True)
+class CgroupKill:
+    """A rise in a cgroup's count of kills for lack of memory. It does not say who was killed."""
+
+    count: int
+    pids: tuple[int, ...]  # the ranks that are in the cgroup, or were just now
+    limit_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class KernelLine:
-    """An Xid, or a kill for lack of memory."""
+    """A device's or a switch's fault, or a kill for lack of memory."""
 
     at: float
     text: str

@@ -1,11 +1,11 @@
 """The latest readings of each host."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from runwatch.model.devices import Device, DeviceProcess, Holder
+from runwatch.model.devices import Device, DeviceProcess, Holder, is_same_slot
 from runwatch.model.readings import (
     DeviceReading,
     HostReading,
@@ -16,7 +16,7 @@ from runwatch.model.readings import (
     SystemReading,
 )
 from runwatch.model.snapshot import Host
-from runwatch.model.system import KernelLine, System
+from runwatch.model.system import KernelLine, MemoryLimit, System
 from runwatch.model.text import sanitize
 from runwatch.runs.device_issues import HostIssues
 from runwatch.runs.device_use import HiddenWork, IdleTimer, is_free
@@ -37,6 +37,7 @@ class HostRecord:
     notes: tuple[str, ...] = ()
     holders: dict[int, Holder] = field(default_factory=dict)
     system: System | None = None
+    memory_limits: tuple[MemoryLimit, ...] = ()
     received_bytes: int | None = None
     kernel_lines: deque[KernelLine] = field(default_factory=lambda: deque(maxlen=256))
     kernel_log_readable: bool | None = None
@@ -64,6 +65,8 @@ class HostRecord:
             case SystemReading():
                 self.system, self.system_read_at = reading.system, reading.at
                 self.received_bytes = reading.received_bytes
+                self.memory_limits = reading.memory_limits
+                self.issues.update_cgroup_kills(reading.oom_kills, reading.at)
             case KernelReading():
                 self.kernel_log_readable = reading.readable
                 for line in (replace(k, text=sanitize(k.text)) for k in reading.lines):
@@ -76,8 +79,10 @@ class HostRecord:
         self.device_error = _sanitize_optional(reading.error)
         if reading.devices or not reading.error:  # else the last stay, and show their age
             self.devices, self.devices_read_at = reading.devices, reading.at
+        elif reading.lost_bus_ids:
+            self.devices = tuple(_mark_if_lost(d, reading.lost_bus_ids) for d in self.devices)
+        self.issues.update_devices(reading, self.device_error or "")
         if reading.devices:
-            self.issues.update_devices(reading.devices, reading.at)
             self.idle.update(reading.devices, reading.at)
 
     def has_current_devices(self, now: float, stale_after_s: float) -> bool:
@@ -111,6 +116,13 @@ class HostRecord:
             self.notes or self.hidden_work.notes(self.devices if is_current else ()),
             self.received_bytes,
         )
+
+
+def _mark_if_lost(device: Device, lost_bus_ids: Sequence[str]) -> Device:
+    if not any(is_same_slot(device.bus_id, bus_id) for bus_id in lost_bus_ids):
+        return device
+    reason = "the driver cannot reach it"
+    return replace(device, health="critical", health_reason=reason, recovery="reboot")
 
 
 @lru_cache(8192)

@@ -202,6 +202,7 @@ _UNITS = {
     "clocks.current.sm": "MHz",
 }
 _THROTTLE, _EVENT = "clocks_throttle_reasons.active", "clocks_event_reasons.active"
+_RECENT = {_EVENT, "gpu_recovery_action", "remapped_rows.pending", "remapped_rows.failure"}
 
 
 def _gpu_record(index, chip):
@@ -216,6 +217,9 @@ def _gpu_record(index, chip):
         _THROTTLE: clocks,
         _EVENT: clocks,
         "ecc.errors.uncorrected.volatile.total": 3 if chip.health == "ecc" else 0,
+        "gpu_recovery_action": "None",
+        "remapped_rows.pending": "No",
+        "remapped_rows.failure": "No",
     }
     if cell := {"reset": "[GPU requires reset]", "UNKNOWN": "[Unknown Error]"}.get(chip.health):
         readings = dict.fromkeys(readings, cell)
@@ -247,7 +251,7 @@ def nvidia_smi(arguments, chips, settings):
     asked = {name: value.split(",") for name, _, value in (a.partition("=") for a in arguments)}
     options = asked.pop("--format", [])
     records = [_gpu_record(index, chip) for index, chip in enumerate(chips)]
-    known = set(_gpu_record(0, Chip(0, 0))) - ({_EVENT} if settings.old_driver else set())
+    known = set(_gpu_record(0, Chip(0, 0))) - (_RECENT if settings.old_driver else set())
     if list(asked) == ["--query-compute-apps"]:
         known = {"gpu_uuid", "pid", "used_gpu_memory"}
         records = [

@@ -57,7 +57,7 @@ def unused_device_findings(
 
 
 def _hosts_with_issues(hosts: Collection[HostRecord]) -> list[HostRecord]:
-    return [host for host in hosts if host.issues.devices or host.issues.xids]
+    return [host for host in hosts if host.issues.has_device_issues]
 
 
 def _faults_affecting(run: RunData) -> Iterator[_FaultOnRanks]:

@@ -8,9 +8,9 @@ import numpy as np
 from runwatch.findings.detector import Detector, step_evidence
 from runwatch.findings.machine.debouncer import MAX_EVIDENCE, Debouncer
 from runwatch.findings.machine.growth import Growth, GrowthTracker, find_steady_growth
+from runwatch.findings.machine.host_memory import host_memories
 from runwatch.findings.machine.periodic import (
     device_label,
-    fresh_system_readings,
     members_with_fresh_device,
     remaining_run_s,
     single_host,
@@ -108,14 +108,14 @@ class MemoryCreep(Detector):
     def _read_hosts(self, run: RunData, now: float) -> None:
         warm = run.job is not None and now - run.job.launched_at >= self.warm_up_s
         sizes = {
-            host.name: (system.mem_used_bytes, system.mem_total_bytes)
-            for host, system in fresh_system_readings(run, now)
-            if warm and system.mem_used_bytes and system.mem_total_bytes
+            name: min(memories, key=lambda each: each.total)
+            for name, memories in host_memories(run, now).items()
+            if warm
         }
-        found = self._host_growth.update(now, list(sizes), [used for used, _ in sizes.values()])
+        found = self._host_growth.update(now, list(sizes), [m.used for m in sizes.values()])
         remaining_s = remaining_run_s(run)
         creeps = {
-            n: replace(_creep_over_time(g, sizes[n][1], remaining_s, n), host=n)
+            n: replace(_creep_over_time(g, sizes[n].total, remaining_s, n), host=n)
             for n, g in found.items()
         }
         # Caches fill host memory anyway, so report only hosts that will soon be full.

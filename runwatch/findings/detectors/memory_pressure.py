@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from runwatch.findings.machine.debouncer import MAX_EVIDENCE, Debouncer
+from runwatch.findings.machine.host_memory import host_memories
 from runwatch.findings.machine.periodic import (
     PeriodicDetector,
-    fresh_system_readings,
     members_with_fresh_device,
     single_host,
 )
@@ -40,9 +40,11 @@ class _Usage(NamedTuple):
     rank: int | None
     used: float
     total: float
+    is_limit: bool = False
 
     def __str__(self) -> str:
-        return f"{gib(self.used)} of {gib(self.total)} GiB ({self.used / self.total:.0%})"
+        whose = "the job's limit of " if self.is_limit else ""
+        return f"{gib(self.used)} of {whose}{gib(self.total)} GiB ({self.used / self.total:.0%})"
 
 
 @dataclass
@@ -68,9 +70,8 @@ class MemoryPressure(PeriodicDetector):
     def poll(self, run: RunData, now: float) -> Iterator[Finding]:
         allocated, reserved = _device_usages(run, now)
         hosts: dict[object, _Usage] = {
-            host.name: _Usage(host.name, None, system.mem_used_bytes, system.mem_total_bytes)
-            for host, system in fresh_system_readings(run, now)
-            if system.mem_used_bytes and system.mem_total_bytes
+            name: _Usage(name, None, *max(memories, key=lambda each: each.used / each.total))
+            for name, memories in host_memories(run, now).items()
         }
         for message, usages, percent in (
             (_ALLOCATED, allocated, self.allocated_percent),
