@@ -160,4 +160,4 @@ def _is_unhealthy(device: Device) -> bool:
     if device.health == "warning" and not device.recovery:
         # Throttling and ECC errors are reported on their own.
         return not (device.throttling or device.uncorrected_ecc_errors)
-    return device.health == "critical"
+    return device.health in ("warning", "critical")
