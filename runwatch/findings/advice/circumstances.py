@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from runwatch.findings.advice import device_memory
+from runwatch.logs.call_stack import is_library
 from runwatch.model.advice import CIRCUMSTANCES
 from runwatch.model.records import Error
 from runwatch.model.text import sanitize
@@ -60,11 +61,11 @@ _VLLM = re.compile(r"(?i)\bvllm|\bverl\b|\bsglang|cumem_allocator|\bWorkerDict\b
 _JOB_ID = re.compile(r"\*\*\* (?:JOB|STEP) (\d+)|\bStepId=(\d+)")
 _JOB_FILE = re.compile(r"\bslurm[-_](\d+(?:_\d+)?)\.\w+$")
 _FRAME = re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>[\w<>.]+))?')
-_LIBRARY = re.compile(r"-packages/|/lib/python\d|^<|/bin/[\w-]+$|\.pyx$|\.pxi$|/Ascend/")
+_OTHER_INSTALLED_CODE = re.compile(r"/bin/[\w-]+$|\.pyx$|\.pxi$|/Ascend/")
 _SIGNAL = re.compile(
     r"\b(?P<name>SIG[A-Z]{3,4}\d?)\b"
     r"|(?:exitcode *: -|return code = -|[Ss]ignal:? |Received )(?P<number>\d{1,2})\b"
-    r"|(?P<words>Segmentation fault|Bus error|Illegal instruction|Floating.point exception)"
+    r"|(?P<word>Segmentation|Bus|Illegal|Floating)(?: fault| error| instruction|.point exception)"
 )
 # Linux's, whatever this machine is.
 _SIGNAL_NUMBERS = {
@@ -81,7 +82,12 @@ _SIGNAL_NUMBERS = {
     12: "SIGUSR2",
     15: "SIGTERM",
 }
-_SIGNAL_WORDS = {"Seg": "SIGSEGV", "Bus": "SIGBUS", "Ill": "SIGILL", "Flo": "SIGFPE"}
+_SIGNAL_WORDS = {
+    "Segmentation": "SIGSEGV",
+    "Bus": "SIGBUS",
+    "Illegal": "SIGILL",
+    "Floating": "SIGFPE",
+}
 _FP16_OPTION = re.compile(
     r"(?i)--fp16(?![\w-])(?![ =](?:false|0)\b)|(?:precision|dtype)[ =](?:fp16|float16|16)\b"
 )
@@ -180,7 +186,7 @@ class Circumstances:
         """The last frame outside the libraries: "train.py, line 88, in step"."""
         for error in self._errors:
             found = _FRAME.search(error.frame.text) if error.frame else None
-            if found and not _LIBRARY.search(found["path"]):
+            if found and _is_own_code(found["path"]):
                 place = f"{found['path'].rpartition('/')[2]}, line {found['line']}"
                 function = found["function"] or "<module>"
                 return place if function == "<module>" else f"{place}, in {function}"
@@ -192,7 +198,7 @@ class Circumstances:
             return None
         if found["number"]:
             return _SIGNAL_NUMBERS.get(int(found["number"]), f"signal {found['number']}")
-        return found["name"] or _SIGNAL_WORDS[found["words"][:3]]
+        return found["name"] or _SIGNAL_WORDS[found["word"]]
 
     @property
     def reason(self) -> str | None:
@@ -232,6 +238,10 @@ class Circumstances:
             yield from (line.raw for line in (error.line, error.frame) if line)
         for log in logs:
             yield from log.last_lines()
+
+
+def _is_own_code(path: str) -> bool:
+    return not (is_library(path) or _OTHER_INSTALLED_CODE.search(path))
 
 
 def _first_found(patterns: Mapping[str, re.Pattern[str]], text: str) -> str | None:
