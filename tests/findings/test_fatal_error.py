@@ -37,10 +37,12 @@ def library(path, function):
 AT_IMPORT = raised("OSError: no libextra.so", library("extra/native.py", "<module>"))
 IN_THREAD = raised(OOM, ("/usr/lib/python3.11/threading.py", "_bootstrap_inner", "run()"), STEP)
 OFTEN = "".join(megatron_log([2.5] * 6, first=1 + 6 * n) + logged(OOM) for n in range(5))
+WATCHDOG = "[rank0]:[E301 12:00:07.1 P.cpp:9] failure detected by watchdog at work sequence id: 8\n"
 FIRST = raised(KEY, STEP)
 
 # The kind, a piece of the cause's sentence, and the logs.
 ENDINGS = {
+    "a collective that did not time out": ("exception", "collective fail", STEPS + WATCHDOG),
     "logged, then killed": ("killed", "Killed", STEPS + logged(OOM) + "Killed\n"),
     "logged at import, then killed": ("killed", "-9", AT_IMPORT * 2 + torchrun({1: -9})),
     "logged, then uncaught": ("exception", KEY, STEPS + logged(OOM) + uncaught(KEY)),

@@ -30,8 +30,10 @@ def find_timeout_culprit(
     silent = [rank for rank in range(world_size) if rank not in reporting]
     if len(silent) == 1 and reporting:
         return Culprit(silent[0], "never arrived")
+    waiting_ranks = {located.rank for located in waiting}
+    said = [located for located in errors if located.rank in waiting_ranks]
     for name in ("enqueued", "sequence"):
-        counts = {f.rank: n for f in waiting if (n := f.error.number(name)) is not None}
+        counts = {f.rank: n for f in said if (n := f.error.number(name)) is not None}
         counts.pop(None, None)
         lowest = min(counts.values(), default=0)
         behind = [rank for rank, count in counts.items() if count == lowest]
