@@ -13,7 +13,7 @@ from runwatch.model.records import Role, Signature
 
 ROLES: tuple[Role, ...] = get_args(Role)
 _ERROR_ROLES = ("cause", "weak", "symptom", "wrapper")
-_FLAGS = ("final", "anonymous", "interrupts", "carrier", "exit")
+_FLAGS = ("final", "anonymous", "interrupts", "carrier", "exit", "only_at_end")
 _COMMON_EXTRACTS = Path(__file__).with_name("error_facts.toml")
 
 

@@ -145,6 +145,7 @@ class Signature:
     carrier: bool = False  # another process's exception follows
     exit: bool = False  # a launcher's report of how a process ended
     needles: tuple[str, ...] = ()  # a long line is quoted around these
+    only_at_end: bool = False  # it means nothing once its log has gone on
 
 
 @dataclass(frozen=True, slots=True)

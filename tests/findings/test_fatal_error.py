@@ -38,10 +38,16 @@ AT_IMPORT = raised("OSError: no libextra.so", library("extra/native.py", "<modul
 IN_THREAD = raised(OOM, ("/usr/lib/python3.11/threading.py", "_bootstrap_inner", "run()"), STEP)
 OFTEN = "".join(megatron_log([2.5] * 6, first=1 + 6 * n) + logged(OOM) for n in range(5))
 WATCHDOG = "[rank0]:[E301 12:00:07.1 P.cpp:9] failure detected by watchdog at work sequence id: 8\n"
+NO_PYTHON = "run.sh: line 3: python: command not found\n"
+NO_PROFILE = "bash: /opt/conda.sh: No such file or directory\n"
+EXIT_127 = "srun: error: node01: task 0: Exited with exit code 127\n"
 FIRST = raised(KEY, STEP)
 
 # The kind, a piece of the cause's sentence, and the logs.
 ENDINGS = {
+    "no python": ("exception", "python: command", NO_PYTHON),
+    "no python under srun": ("exception", "python: command", NO_PYTHON + EXIT_127),
+    "missing commands that did no harm": ("exception", KEY, NO_PROFILE + NO_PYTHON + uncaught(KEY)),
     "a collective that did not time out": ("exception", "collective fail", STEPS + WATCHDOG),
     "logged, then killed": ("killed", "Killed", STEPS + logged(OOM) + "Killed\n"),
     "logged at import, then killed": ("killed", "-9", AT_IMPORT * 2 + torchrun({1: -9})),

@@ -17,6 +17,7 @@ from runwatch.findings.causes.survived_errors import (
     close_survived_errors,
     shows_death,
     split_survived,
+    without_harmless,
 )
 from runwatch.model.findings import Cause, Finding
 from runwatch.runs.run import RunData
@@ -56,7 +57,7 @@ def _inputs(run: RunData) -> object:
 
 
 def _summarize(run: RunData) -> ErrorSummary:
-    past, errors = split_survived(run)
+    past, errors = map(without_harmless, split_survived(run))
     fatal = shows_death(run, errors)
     if run.completed and not fatal:
         past, errors = past + errors, []

@@ -54,6 +54,17 @@ def split_survived(run: RunData) -> tuple[list[LocatedError], list[LocatedError]
     return past, current
 
 
+def without_harmless(errors: Sequence[LocatedError]) -> list[LocatedError]:
+    """Drop those that count only at a log's end, where more than reports of exits follows."""
+    exits = {located.line.raw.strip() for located in errors if located.signature.exit}
+
+    def is_at_end(located: LocatedError) -> bool:
+        lines = (line.strip() for line in reversed(located.log.last_lines()))
+        return located.line.text.strip() in next((line for line in lines if line not in exits), "")
+
+    return [each for each in errors if not each.signature.only_at_end or is_at_end(each)]
+
+
 def shows_death(run: RunData, errors: Sequence[LocatedError]) -> bool:
     if any(located.signature.final or located.uncaught for located in errors):
         return True
