@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -34,3 +35,14 @@ def test_every_basis_has_a_row():
 def test_the_cause_does_not_depend_on_the_order_in_which_it_was_found(given, kind):
     for order in permutations(given):
         assert choose_cause(candidate(*each) for each in order).finding.kind == kind
+
+
+@pytest.mark.parametrize(
+    ("verdict", "wins"),
+    [(Basis.JOB_STOPPED, True), (Basis.JOB_OUT_OF_MEMORY, True), (Basis.JOB_FAILED, False)],
+)
+def test_a_caught_error_yields_to_a_verdict_that_names_a_reason(verdict, wins):
+    error, ending = candidate(Basis.ERROR, "oom"), candidate(verdict, "scheduler")
+    caught = replace(error, was_caught=True)
+    assert choose_cause([caught, ending]) is (ending if wins else caught)
+    assert choose_cause([error, ending]) is error

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from runwatch.findings.causes.caught_errors import was_logged
 from runwatch.findings.causes.error_findings import (
     error_finding,
     find_root_error,
@@ -95,7 +96,8 @@ def _leading_error(
     finding = replace(finding, symptoms=symptom_findings(run, groups[1:]))
     hosts = (located.host for located in lead.errors if rank is not None and located.rank == rank)
     cause = replace(Cause.of(finding), rank=rank, host=finding.host or next(hosts, None))
-    return Candidate(lead.basis, finding, cause, as_symptoms)
+    was_caught = all(each.error.caught or was_logged(each) for each in errors)
+    return Candidate(lead.basis, finding, cause, as_symptoms, was_caught)
 
 
 def _is_informative(group: ErrorGroup) -> bool:

@@ -43,6 +43,7 @@ class PrecedenceRow:
     kinds: tuple[str, ...] = ()  # the likeliest cause first
     explains: tuple[str, ...] = ()  # kinds that are its consequences, even from a row above
     explains_own_ranks: bool = False  # so is whatever else its ranks reported
+    explains_caught: bool = False  # it ended the run, which an error that was caught did not
 
 
 WAIT_KINDS = ("collective_timeout", "rendezvous", "hang")
@@ -69,9 +70,11 @@ PRECEDENCE: dict[Basis, PrecedenceRow] = {
     Basis.STALL_BEFORE_KILL: PrecedenceRow(explains=_STOPS),
     Basis.DOUBTFUL_ERROR: _ERRORS,
     Basis.NODE_REBOOTED: PrecedenceRow(explains=("killed", "network", "collective_timeout")),
-    Basis.JOB_OUT_OF_MEMORY: PrecedenceRow(explains=(*_PEER_DEATHS, "dataloader")),
-    Basis.JOB_NODE_FAILED: PrecedenceRow(explains=_PEER_DEATHS),
-    Basis.JOB_STOPPED: PrecedenceRow(explains=_STOPS),
+    Basis.JOB_OUT_OF_MEMORY: PrecedenceRow(
+        explains=(*_PEER_DEATHS, "dataloader"), explains_caught=True
+    ),
+    Basis.JOB_NODE_FAILED: PrecedenceRow(explains=_PEER_DEATHS, explains_caught=True),
+    Basis.JOB_STOPPED: PrecedenceRow(explains=_STOPS, explains_caught=True),
     # Slurm's own line says why the job was requeued, so `scheduler` errors keep their place.
     Basis.JOB_REQUEUED: PrecedenceRow(explains=("killed",)),
     Basis.JOB_FAILED: PrecedenceRow(),
@@ -89,13 +92,14 @@ class Candidate:
     finding: Finding
     cause: Cause | None  # None if it only shows that something else went wrong
     as_symptoms: tuple[Finding, ...] = ()  # what is listed under another, if that one is chosen
+    was_caught: bool = False  # a handler printed it, and nothing shows that a process then ended
 
 
 def choose_cause(candidates: Iterable[Candidate]) -> Candidate | None:
     """The first by PRECEDENCE, which then yields to each later one that explains it."""
     chosen = None
     for candidate in sorted(candidates, key=lambda each: position(each.basis, each.finding.kind)):
-        if chosen is None or _explains(candidate, chosen.finding):
+        if chosen is None or _explains(candidate, chosen):
             chosen = candidate
     return chosen
 
@@ -107,9 +111,9 @@ def position(basis: Basis, kind: str) -> tuple[int, int]:
     return list(PRECEDENCE).index(basis), column
 
 
-def _explains(candidate: Candidate, other: Finding) -> bool:
-    row, finding = PRECEDENCE[candidate.basis], candidate.finding
-    if other.kind in row.explains:
+def _explains(candidate: Candidate, earlier: Candidate) -> bool:
+    row, finding, other = PRECEDENCE[candidate.basis], candidate.finding, earlier.finding
+    if other.kind in row.explains or (row.explains_caught and earlier.was_caught):
         return True
     shares_a_rank = not set(finding.ranks).isdisjoint(other.ranks)
     return row.explains_own_ranks and shares_a_rank and other.kind not in row.kinds
