@@ -80,3 +80,25 @@ def test_an_ending_gives_its_kind(ending, kind):
 )
 def test_a_tip_or_a_retry_is_no_error(line):
     assert not any(rule.matches(line) for rule in built_in_catalog().errors)
+
+
+@pytest.mark.parametrize(("has", "words"), [("[]", "sees no GPU"), ("[0]", "visible devices")])
+def test_lightning_is_advised_by_the_devices_that_it_found(has, words):
+    error = traceback(None, "MisconfigurationException: You requested gpu: [0, 1]")
+    assert words in advice(f"{error} But your machine only has: {has}\n")
+
+
+def test_a_packages_own_file_is_named_with_the_package():
+    frame = '  File "/code/rewards/__init__.py", line 7, in score\n'
+    text = f"Traceback (most recent call last):\n{frame}NotImplementedError\n"
+    assert "rewards/__init__.py, line 7" in advice(text)
+
+
+def test_an_hccl_timeout_names_the_rank_that_it_waited_for():
+    timeout = "RuntimeError: EI0002: No Notify record came from remote rank [3]."
+    assert "rank 3 of its group" in advice(STEPS + traceback(None, timeout))
+
+
+def test_a_damaged_heap_shows_that_the_error_before_it_was_fatal():
+    run = read("EI0002: The Notify register timed out.\nfree(): invalid pointer\n")
+    assert (run.state, run.cause.kind) == ("failed", "collective_timeout")

@@ -187,7 +187,7 @@ class Circumstances:
         for error in self._errors:
             found = _FRAME.search(error.frame.text) if error.frame else None
             if found and _is_own_code(found["path"]):
-                place = f"{found['path'].rpartition('/')[2]}, line {found['line']}"
+                place = f"{_file_name(found['path'])}, line {found['line']}"
                 function = found["function"] or "<module>"
                 return place if function == "<module>" else f"{place}, in {function}"
         return None
@@ -246,3 +246,9 @@ def _is_own_code(path: str) -> bool:
 
 def _first_found(patterns: Mapping[str, re.Pattern[str]], text: str) -> str | None:
     return next((name for name, pattern in patterns.items() if pattern.search(text)), None)
+
+
+def _file_name(path: str) -> str:
+    """With its package, where every package has a file of that name."""
+    parts = path.split("/")
+    return "/".join(parts[-2:]) if parts[-1].startswith("__") else parts[-1]

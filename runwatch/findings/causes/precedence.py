@@ -65,7 +65,15 @@ PRECEDENCE: dict[Basis, PrecedenceRow] = {
     ),
     Basis.BROKEN_LOSS: PrecedenceRow(("loss_scale_collapse", "nan"), explains=_STOPS),
     Basis.WEAK_ERROR: PrecedenceRow(
-        ("hardware", "network", "exception", *WAIT_KINDS, "loss_scale_collapse", *_STOPS)
+        (
+            "hardware",
+            "network",
+            "exception",
+            *WAIT_KINDS,
+            "segfault",
+            "loss_scale_collapse",
+            *_STOPS,
+        )
     ),
     Basis.STALL_BEFORE_KILL: PrecedenceRow(explains=_STOPS),
     Basis.DOUBTFUL_ERROR: _ERRORS,
