@@ -75,6 +75,7 @@ def test_an_ending_gives_its_kind(ending, kind):
         "这段错误的代码需要修改",
         "WARNING Decode out of memory happened. #retracted_reqs: 2",
         "[torch_memory_saver.cpp] cuMemCreate CUDA_ERROR_OUT_OF_MEMORY (may not be an issue)",
+        "/env/bin/python: No module named pip",
         "tokens: 507014 | loss 0.107001",
     ],
 )
