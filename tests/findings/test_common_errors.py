@@ -103,3 +103,15 @@ def test_an_hccl_timeout_names_the_rank_that_it_waited_for():
 def test_a_damaged_heap_shows_that_the_error_before_it_was_fatal():
     run = read("EI0002: The Notify register timed out.\nfree(): invalid pointer\n")
     assert (run.state, run.cause.kind) == ("failed", "collective_timeout")
+
+
+def test_a_common_error_in_a_loader_worker_is_not_blamed_on_a_sample():
+    outer = "RuntimeError: Caught RuntimeError in DataLoader worker process 1."
+    inner = traceback(None, "RuntimeError: Cannot re-initialize CUDA in forked subprocess.")
+    assert "with spawn" in advice(traceback(None, outer) + "Original " + inner)
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/ckpt"])
+def test_only_a_full_temporary_folder_is_moved_with_tmpdir(folder):
+    error = f"OSError: [Errno 28] No space left on device: '{folder}/a'"
+    assert ("TMPDIR" in advice(traceback(None, error))) == (folder == "/tmp")

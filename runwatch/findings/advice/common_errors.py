@@ -11,7 +11,7 @@ from runwatch.findings.advice.wording import advise
 from runwatch.logs.signatures import read_advice
 from runwatch.logs.toml_table import TomlTable
 from runwatch.model.advice import Advice
-from runwatch.model.records import Error
+from runwatch.model.records import Error, Signature
 from runwatch.runs.run import RunData
 
 
@@ -36,13 +36,18 @@ def _common_error(table: TomlTable) -> CommonError:
 def advise_on_common_error(run: RunData, errors: Sequence[Error]) -> str:
     """Empty unless the first error is a common one that no signature explains."""
     error, *others = errors
-    if error.signature and error.signature.role != "wrapper":
-        return ""
     message = "\n".join(line.text for line in (error.line, *error.reason))
-    if not (found := _find(message)):
+    if _explains(error.signature, message) or not (found := _find(message)):
         return ""
     common, facts = found
     return advise(common.advice, run, [replace(error, facts={**error.facts, **facts}), *others])
+
+
+def _explains(signature: Signature | None, message: str) -> bool:
+    """A loader worker's error takes the signature of the line that carried it, whatever it says."""
+    if signature is None or signature.role == "wrapper":
+        return False
+    return any(needle in message for needle in signature.needles)
 
 
 @lru_cache(256)
