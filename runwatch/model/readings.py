@@ -214,6 +214,19 @@ class CheckpointReading:
 
 
 @dataclass(frozen=True, slots=True)
+class EvidenceReading:
+    """One file of side evidence, or one tool's answer."""
+
+    host: str | None  # None for this machine's files
+    at: float
+    kind: str
+    path: str  # or the command, or the address
+    data: bytes
+    pid: int | None = None  # of the rank for which it was fetched
+    modified_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class JobReading:
     """The scheduler's state of the job to which every rank and log belongs."""
 

@@ -1,0 +1,1 @@
+"""Side evidence: what a node holds about its ranks, apart from the training log."""

@@ -1,0 +1,1 @@
+"""One kind of side evidence a file."""

@@ -1,0 +1,78 @@
+"""What side evidence says of one process, in terms that do not depend on its source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runwatch.model.findings import Evidence
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Who a process is, as far as one file tells."""
+
+    rank: int | None = None  # in the whole job
+    pid: int | None = None
+    device: int | None = None
+    addresses: frozenset[str] = frozenset()  # of its device's port, by which peers name it
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A collective, or a send or a receive."""
+
+    name: str  # "all_reduce"
+    sequence: int | None = None  # its number in its group
+    sizes: str | None = None  # only where all members must agree on them
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """Another process, by its number in a group, its address, or both."""
+
+    rank_in_group: int | None = None
+    address: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    """A process's place in one group (a communicator), and how far it has come there."""
+
+    group: str  # the same text on all its members
+    rank_in_group: int | None = None
+    size: int | None = None
+    members: tuple[int, ...] = ()  # their ranks in the whole job
+    begun: int | None = None  # the number of the last collective that it began
+    completed: int | None = None
+    operations: Mapping[int, Operation] = field(default_factory=dict)  # the recent ones, by number
+    evidence: Evidence | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The process says whom it waits for."""
+
+    group: str | None
+    peers: tuple[Peer, ...]
+    evidence: Evidence
+    operation: Operation | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An error of the process's own, which is no wait for another."""
+
+    kind: str  # of the cause
+    title: str  # it continues "Rank 3 …"
+    evidence: Evidence
+    advice: str = ""
+    at: float | None = None  # on its node's clock
+
+
+@dataclass(frozen=True, slots=True)
+class RankReport:
+    """One file may give several, and several files may tell of one process."""
+
+    identity: Identity
+    memberships: tuple[Membership, ...] = ()
+    waits: tuple[Wait, ...] = ()
+    faults: tuple[Fault, ...] = ()
