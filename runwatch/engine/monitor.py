@@ -161,6 +161,8 @@ class Monitor:
         """Each line, with the log or the id of the run that it is about."""
         reasons: list[tuple[LogId | str, str]] = [*self._cluster.unreadable.items()]
         in_runs = {log.id for run in runs for log in run.logs}
+        # Jobs leave empty files beside their logs, and the user did not name those.
+        hosts_with_runs = {id.host for id in in_runs} - {None}
         for id, log in self._cluster.logs.items():
             if log.stream.problem:
                 reasons.append((id, log.stream.problem))
@@ -170,7 +172,7 @@ class Monitor:
                 reasons.append((id, Decoder.CUT_SHORT))
             elif doubt := doubt_about(log.latest):
                 reasons.append((id, doubt))
-            elif log.stream.empty and id not in in_runs:
+            elif log.stream.empty and id not in in_runs and id.host not in hosts_with_runs:
                 reasons.append((id, "the file is empty; check that the job writes to it"))
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)

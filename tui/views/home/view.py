@@ -94,7 +94,8 @@ class Home(View):
         active = [finding for finding in snapshot.findings if finding.active]
         notices = [*map(finding_text.headline, active)]
         if active and not snapshot.runs:
-            notices[1:1] = finding_text.advice(active[0])
+            why = map(finding_text.quoted, active[0].evidence[:1])
+            notices[1:1] = [*why, *finding_text.advice(active[0])]
         notices += finding_text.notices(snapshot, None, connecting=False)
         text = wrap_hanging(finding_text.at_most(room, notices), self.size.width - 2)
         self.query_one("#notices", TextPane).show(text)
