@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from runwatch.collectors.gathered import GatheredEvidence, kind_of
 from runwatch.collectors.probe.checkpoints import LOOK_INTERVAL_S, checkpoints_in
 from runwatch.collectors.probe.folders import REST_FACTOR, logs_in
 from runwatch.collectors.probe.ranges import read_range
@@ -52,6 +53,8 @@ class FileSource:
         self._real_paths: set[str] = set()
         self._problems: dict[str, str] = {}
         self._checkpoints_due_at = 0.0
+        self._evidence = GatheredEvidence()
+        self._evidence_due_at = 0.0
         self._behind = 0
         self._lock = threading.Lock()
 
@@ -111,15 +114,25 @@ class FileSource:
         rest_s = max(LOOK_INTERVAL_S, REST_FACTOR * (time.monotonic() - started))
         self._checkpoints_due_at = started + rest_s
 
+    def _find_evidence(self, paths: list[str]) -> None:
+        if (started := time.monotonic()) < self._evidence_due_at:
+            return
+        for reading in self._evidence.look(paths):
+            self._report(reading)
+        rest_s = max(LOOK_INTERVAL_S, REST_FACTOR * (time.monotonic() - started))
+        self._evidence_due_at = started + rest_s
+
     def _search(self, paths: list[str]) -> None:
+        self._find_evidence(paths)
         earlier = list(self._tails.values())
         for path in paths:
             if not os.path.isdir(path):
-                self._add(path)
+                if not (kind_of(path) and os.path.isfile(path)):
+                    self._add(path)
                 continue
             try:
                 os.scandir(path).close()  # to say why, if it cannot be read
-                found = logs_in([path], self._seen, MAX_FILES + 1)
+                found = logs_in([path], self._seen, MAX_FILES + 1, kind_of)
             except OSError as error:
                 self._report_problem(path, describe_read_error(error))
                 continue
@@ -130,7 +143,7 @@ class FileSource:
                 if log not in self._seen and not any(tail.has_read(log) for tail in earlier):
                     self._add(log)
             self._seen.update(found)
-            if not any(
+            if path not in self._evidence.folders and not any(
                 log in self._tails or os.path.realpath(log) in self._real_paths for log in found
             ):
                 self._report_problem(path, _NO_LOGS)

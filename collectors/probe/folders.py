@@ -6,8 +6,8 @@ import re
 import stat
 import time
 from collections import deque
-from itertools import islice
-from typing import Container, Iterator, List, NamedTuple, Sequence, Set, Tuple
+from itertools import filterfalse, islice
+from typing import Callable, Container, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from runwatch.model.metric_files import RUN_FOLDER, is_run_file, mlflow_metric_name, tracker_folder
 
@@ -33,6 +33,7 @@ class Limits(NamedTuple):
     seconds: float
     follows_links: bool
     enters_run_folders: bool = True  # wandb's and SwanLab's
+    depth: int = MAX_DEPTH
 
 
 _NAMED_BY_USER = Limits(
@@ -69,7 +70,7 @@ class FolderWalk:
             return False
         if not self._limits.enters_run_folders and _RUN_FOLDER.match(folder.name):
             return False
-        if depth < MAX_DEPTH:
+        if depth < self._limits.depth:
             return True
         return depth < MAX_DEPTH + _DEPTH_IN_TRACKER and bool(_TRACKERS_STORE.search(folder.path))
 
@@ -108,7 +109,12 @@ class FolderWalk:
         return False, False
 
 
-def logs_in(folders: Sequence[str], known: Container[str], most: int) -> List[str]:
+def logs_in(
+    folders: Sequence[str],
+    known: Container[str],
+    most: int,
+    is_evidence: Callable[[str], object] = lambda path: False,
+) -> List[str]:
     """The logs and metric files under these folders. Those in `known` are not opened again.
 
     Raises MountTimeout if none was found while a mount did not answer.
@@ -116,7 +122,8 @@ def logs_in(folders: Sequence[str], known: Container[str], most: int) -> List[st
     walk = FolderWalk(_NAMED_BY_USER)
     candidates: List[str] = []
     for folder in folders:
-        candidates += filter(_has_likely_name, walk.files_under(folder))
+        named = filter(_has_likely_name, walk.files_under(folder))
+        candidates += filterfalse(is_evidence, named)
     logs = (
         path
         for path in without_old_trainer_states(_without_second_copies(candidates, known))

@@ -78,7 +78,7 @@ class Monitor:
         cluster = self._cluster
         hosts = any(host.read_at is not None for host in cluster.hosts.values())
         logs = any(not log.stream.binary for log in cluster.logs.values())
-        return hosts or logs or cluster.scheduled is not None
+        return hosts or logs or bool(cluster.evidence.gathered) or cluster.scheduled is not None
 
     @property
     def job_is_active(self) -> bool:
@@ -176,8 +176,9 @@ class Monitor:
                 reasons.append((id, "the file is empty; check that the job writes to it"))
         for run in runs:
             readable = all(log.caught_up and not log.stream.problem for log in run.logs)
-            is_watched = run.job or run.scheduled
-            if readable and not is_watched and run.shown_step is None and not run.has_errors:
+            reasons += run.evidence.problems.items()
+            needs_steps = not (run.job or run.scheduled or run.evidence.folder)
+            if readable and needs_steps and run.shown_step is None and not run.has_errors:
                 reasons.append((run.id, _NO_STEPS))
         return {sanitize(f"{subject}: {reason}"): subject for subject, reason in reasons}
 

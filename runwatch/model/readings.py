@@ -12,6 +12,7 @@ from runwatch.model.stacks import Stack
 from runwatch.model.system import Activity, CgroupKill, KernelLine, MemoryLimit, System
 
 HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
+Occasion = Literal["stalled", "failed", "stacks"]  # on which side evidence is fetched
 JobState = Literal[
     "pending",
     "requeued",
@@ -223,7 +224,19 @@ class EvidenceReading:
     path: str  # or the command, or the address
     data: bytes
     pid: int | None = None  # of the rank for which it was fetched
-    modified_at: float | None = None
+    modified_at: float | None = None  # None for an answer
+    gap_at: int | None = None  # where in `data` the middle of a long text is left out
+    error: str | None = None  # why there is no data
+    folder: str | None = None  # the one that the user named, for a gathered file
+
+
+@dataclass(frozen=True, slots=True)
+class EvidenceSearch:
+    """Follows the EvidenceReadings with which a host answers a request."""
+
+    host: str
+    at: float
+    searched: Mapping[str, tuple[int, ...]]  # by kind, the ranks whose places were all looked at
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,7 +265,9 @@ class CaughtUp:
 HostReading = (
     HostStatus | DeviceReading | ProcessReading | SystemReading | KernelReading | StackReading
 )
-Reading = HostReading | Checkup | LogChunk | LogProblem | CheckpointReading | JobReading | CaughtUp
+SideReading = EvidenceReading | EvidenceSearch
+RunReading = HostReading | SideReading | LogChunk | LogProblem | CheckpointReading | JobReading
+Reading = RunReading | Checkup | CaughtUp
 
 
 class Source(Protocol):

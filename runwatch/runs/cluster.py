@@ -15,10 +15,14 @@ from runwatch.model.readings import (
     LogId,
     LogProblem,
     ProcessReading,
+    RunReading,
+    SideReading,
     StackReading,
 )
 from runwatch.model.text import sanitize
 from runwatch.runs.checkpoint_folders import CheckpointFolders
+from runwatch.runs.evidence import NO_EVIDENCE, EvidenceStore
+from runwatch.runs.gathered import GatheredLaunches
 from runwatch.runs.hosts import HostRecord, sanitize_devices
 from runwatch.runs.job import Job
 from runwatch.runs.job_tracker import JobTracker
@@ -44,6 +48,8 @@ class Cluster:
         self.logs: dict[LogId, LogFile] = {}
         self.unreadable: dict[LogId, str] = {}
         self.scheduled: JobReading | None = None
+        self.evidence = EvidenceStore()
+        self._gathered = GatheredLaunches(self.evidence)
         self._catalog = catalog
         self._interval_s = interval_s
         self._previews: dict[LogId, LogFile] = {}  # stand in for large logs while they are read
@@ -56,9 +62,7 @@ class Cluster:
         self._runs: dict[_RunKey, RunData] = {}
         self._launch_finder = LaunchFinder()
 
-    def update(
-        self, reading: HostReading | LogChunk | LogProblem | CheckpointReading | JobReading
-    ) -> None:
+    def update(self, reading: RunReading) -> None:
         if isinstance(reading, LogChunk):
             if reading.log in self._dropped and not reading.data:
                 return
@@ -72,6 +76,8 @@ class Cluster:
             self._update_problem(reading)
         elif isinstance(reading, CheckpointReading):
             self._checkpoint_folders.update(reading)
+        elif isinstance(reading, SideReading):
+            self.evidence.update(reading)
         elif isinstance(reading, JobReading):
             self._update_scheduled(reading)
         else:
@@ -110,7 +116,7 @@ class Cluster:
     def runs(self) -> list[RunData]:
         """Bring every run up to date: the live ones first, then the newest."""
         runs: dict[_RunKey, RunData] = {}
-        for launch in self._launches():
+        for launch in self._gathered.join(self._launches()):
             runs |= self._runs_of(launch)
         self._runs = runs
         ordered = sorted(runs.values(), key=_recency, reverse=True)
@@ -129,10 +135,12 @@ class Cluster:
         """One for each stage of a launch, the latest first. Only that one has the job's ranks."""
         runs: dict[_RunKey, RunData] = {}
         key, id = launch.key, launch.id
+        evidence = self.evidence.of_job(launch.job) if launch.job else launch.evidence
         for number, own in reversed(list(enumerate(logs_by_stage(launch.logs), 1))):
             run = self._runs.get((key, number)) or RunData(id, self.hosts, self._interval_s)
             run.id = id if number == 1 else f"{id}#{number}"
             run.update(None if runs else launch.job, own)
+            run.evidence = NO_EVIDENCE if runs else evidence
             runs[key, number] = run
         return runs
 
@@ -167,6 +175,8 @@ class Cluster:
                 or any(self.logs[id].latest.shows_training for id in self._log_ids_of(job))
             )
         )
+        for job in dropped:
+            self.evidence.forget(job)
         if dropped:
             in_use = {id for job in self._jobs for id in job.logs}
             for id in {id for job in dropped for id in job.logs} - in_use:

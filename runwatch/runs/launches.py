@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from runwatch.model.metric_files import tracker_folder
 from runwatch.model.readings import LogId
 from runwatch.model.text import sanitize
+from runwatch.runs.evidence import NO_EVIDENCE, RunEvidence
 from runwatch.runs.job import Job
 from runwatch.runs.joining import Group, Groups, join_pieces
 from runwatch.runs.launch_order import newest_first
@@ -26,6 +27,7 @@ class Launch:
     id: str
     logs: list[Log]
     job: Job | None = None
+    evidence: RunEvidence = NO_EVIDENCE  # gathered beside its logs
 
 
 class LaunchFinder:

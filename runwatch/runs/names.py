@@ -148,6 +148,8 @@ def _words_of(run: RunData) -> list[_Word]:
 
 
 def _saved_words(run: RunData) -> list[_Word]:
+    if run.evidence.folder and run.shown_step is None:
+        return list(_path_words(os.path.abspath(run.evidence.folder)))
     words = list(_path_words(_log_path(run))) if run.logs and not run.scheduled else []
     if words and (host := run.logs[0].id.host):
         words.append(_Word(sanitize(host), _Worth.GENERIC, -1))

@@ -13,6 +13,7 @@ from runwatch.model.snapshot import Rank
 from runwatch.model.staleness import DEFAULT_INTERVAL_S
 from runwatch.model.steps import StepTable, usual_spacing
 from runwatch.model.text import sanitize
+from runwatch.runs.evidence import NO_EVIDENCE
 from runwatch.runs.hosts import HostRecord
 from runwatch.runs.job import Job, JobMember
 from runwatch.runs.log import Log
@@ -89,6 +90,7 @@ class RunData:
         self.ranks: Sequence[Rank] = ()
         self.timeline = Timeline()
         self.checkpoints = RunCheckpoints()
+        self.evidence = NO_EVIDENCE
         self.steps_are_record_numbers = False
         self.rank_map = RankMap((), ())
         # Shown as the run's progress, but too unsure to judge its end or its health by.

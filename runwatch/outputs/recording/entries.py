@@ -46,6 +46,8 @@ KINDS: Mapping[str, type[Entry]] = {
     "log_problem": readings.LogProblem,
     "checkpoints": readings.CheckpointReading,
     "job": readings.JobReading,
+    "evidence": readings.EvidenceReading,
+    "evidence_search": readings.EvidenceSearch,
     "caught_up": readings.CaughtUp,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
