@@ -1,0 +1,138 @@
+"""Merge reports into processes, and find a process by what its peers call it."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from runwatch.evidence.report import Fault, Membership, Peer, RankReport, Wait
+
+
+@dataclass(slots=True, eq=False)
+class Process:
+    """All that the reports say of one process."""
+
+    rank: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    device: int | None = None
+    addresses: set[str] = field(default_factory=set)
+    memberships: dict[str, Membership] = field(default_factory=dict)
+    waits: list[Wait] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    has_report: bool = True  # else it is known only from its peers
+    alias: str = "a process"  # what to call it if nothing else is known
+
+
+class Processes:
+    """Every process that reported, and those that they name."""
+
+    def __init__(self, reports: Iterable[tuple[str | None, RankReport]]) -> None:
+        """Each report comes with its host."""
+        self.reporting = [_merged(alike) for alike in _by_process(list(reports))]
+        self.groups: defaultdict[str, list[Process]] = defaultdict(list)
+        self._ranks_in: dict[str, tuple[int, ...]] = {}
+        self._known: dict[Hashable, Process] = {}
+        for process in self.reporting:
+            self._index(process)
+
+    def of_rank(self, rank: int) -> Process:
+        return self._known.setdefault(rank, Process(rank, has_report=False))
+
+    def of_peer(self, group: str | None, peer: Peer) -> Process:
+        """A number in a group is no rank, unless the group lists its members."""
+        number, ranks = peer.rank_in_group, self._ranks_in.get(group or "", ())
+        if number is not None and 0 <= number < len(ranks):
+            return self.of_rank(ranks[number])
+        for key in ((group, number), peer.address):
+            if key in self._known:
+                return self._known[key]
+        alias = f"the process at {peer.address}" if peer.address else f"member {number} of {group}"
+        unseen = Process(has_report=False, alias=alias)
+        return self._known.setdefault(peer.address or (group, number), unseen)
+
+    def absent_from(self, group: str) -> list[Process]:
+        """The members of which no report tells how far they came there."""
+        present = self.groups[group]
+        if ranks := self._ranks_in.get(group):
+            members = map(self.of_rank, ranks)
+            return [each for each in members if group not in each.memberships]
+        if len(present) < max((each.memberships[group].size or 0 for each in present), default=0):
+            return [Process(has_report=False, alias=f"the other members of {group}")]
+        return []
+
+    def _index(self, process: Process) -> None:
+        if process.rank is not None:
+            self._known[process.rank] = process
+        self._known.update(dict.fromkeys(process.addresses, process))
+        for group, membership in process.memberships.items():
+            self.groups[group].append(process)
+            if membership.members:
+                self._ranks_in[group] = membership.members
+            if membership.rank_in_group is not None:
+                self._known[group, membership.rank_in_group] = process
+
+
+_HostReport = tuple[str | None, RankReport]
+
+
+def _by_process(reports: list[_HostReport]) -> Iterable[list[_HostReport]]:
+    """Reports that share a key are of one process, unless they give different ranks."""
+    parents = list(range(len(reports)))
+    ranks = [report.identity.rank for _, report in reports]
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    first_with: dict[Hashable, int] = {}
+    for index, (host, report) in enumerate(reports):
+        for key in _keys(host, report):
+            own, other = root(index), root(first_with.setdefault(key, index))
+            if ranks[own] is None:
+                parents[own] = other
+            elif ranks[other] in (None, ranks[own]):
+                parents[other] = own
+    alike: defaultdict[int, list[_HostReport]] = defaultdict(list)
+    for index, each in enumerate(reports):
+        alike[root(index)].append(each)
+    return alike.values()
+
+
+def _keys(host: str | None, report: RankReport) -> Iterator[Hashable]:
+    identity = report.identity
+    if identity.rank is not None:
+        yield identity.rank
+    if identity.pid is not None:
+        yield "pid", host, identity.pid
+    if identity.device is not None and host is not None:
+        yield "device", host, identity.device
+    yield from identity.addresses
+
+
+def _merged(reports: list[_HostReport]) -> Process:
+    process = Process()
+    for host, report in reports:
+        identity = report.identity
+        process.host = process.host or host
+        process.pid = process.pid or identity.pid
+        process.rank = identity.rank if process.rank is None else process.rank
+        process.device = identity.device if process.device is None else process.device
+        process.addresses |= identity.addresses
+        process.waits += report.waits
+        process.faults += report.faults
+        for membership in report.memberships:
+            known = process.memberships.get(membership.group)
+            process.memberships[membership.group] = _furthest(known or membership, membership)
+    return process
+
+
+def _furthest(one: Membership, other: Membership) -> Membership:
+    behind, ahead = sorted((one, other), key=lambda each: -1 if each.begun is None else each.begun)
+    return replace(
+        ahead,
+        rank_in_group=behind.rank_in_group if ahead.rank_in_group is None else ahead.rank_in_group,
+        size=ahead.size or behind.size,
+        members=ahead.members or behind.members,
+    )
