@@ -14,6 +14,7 @@ from runwatch.findings.run_state import end_time, is_end_time_sure
 from runwatch.findings.scheduler import scheduler_notes
 from runwatch.findings.stacks import group_stacks
 from runwatch.findings.trend import trend_of
+from runwatch.findings.waits.side_evidence import WaitFollower
 from runwatch.model.findings import SEVERITIES, Cause, Finding
 from runwatch.model.job_config import SETTINGS, VERSIONS
 from runwatch.model.snapshot import UNDERWAY, Rank, Run, RunState, Trend
@@ -35,6 +36,7 @@ class RunAnalyzer:
         self._detectors: dict[type[Detector], Detector] = {}
         self._revision: int | None = None
         self._errors = ErrorSummarizer()
+        self._waits = WaitFollower()
         self._ended_at: float | None = None
         self._end_is_sure = False
         self._trend_inputs: object = None
@@ -44,7 +46,8 @@ class RunAnalyzer:
         run, timeline = self._run, self._run.timeline
         detected, stall = self._detect(now)
         errors = self._errors.summarize(run)
-        diagnosis = diagnose(run, errors, detected, stall, now, self._policy.interval_s)
+        waits = self._waits.follow(run)
+        diagnosis = diagnose(run, errors, detected, stall, now, self._policy.interval_s, waits)
         state, cause = diagnosis.state, diagnosis.cause
         findings = sorted(self._enabled(diagnosis.findings), key=urgency)
         if not all(log.has_line_numbers for log in run.logs):

@@ -8,6 +8,7 @@ from runwatch.findings.causes.error_summary import ErrorSummary
 from runwatch.findings.causes.precedence import PRECEDENCE, Basis, Candidate, choose_cause
 from runwatch.findings.run_state import lost_with_node, state_of, vanished
 from runwatch.findings.scheduler import job_verdict, scheduled_state
+from runwatch.findings.waits.side_evidence import refine_cause, refine_finding
 from runwatch.model.findings import Cause, Finding
 from runwatch.model.snapshot import RunState
 from runwatch.runs.run import RunData
@@ -28,15 +29,19 @@ def diagnose(
     stall: Finding | None,
     now: float,
     interval_s: float,
+    waits: Finding | None = None,
 ) -> Diagnosis:
-    """`stall` is the hang detector's finding, which counts only if nothing has died."""
+    """`stall` is the hang detector's finding, which counts only if nothing has died.
+
+    `waits` is what the side evidence says. It counts only once the steps have ceased.
+    """
     lost_a_rank = not run.completed and any(member.gone_at for member in run.members)
     node_faults = list(_critical(detected, Basis.NODE_FAULT)) if errors.fatal or lost_a_rank else []
     if reboot := lost_with_node(run):
         node_faults.append(_silent_death(Basis.NODE_REBOOTED, reboot))
     died = errors.fatal or bool(node_faults)
     verdict = job_verdict(run, errors, died)
-    died = died or verdict is not None
+    died = died or verdict is not None or (waits is not None and _has_only_evidence(run))
     state = scheduled_state(run, died, state_of(run, died, stall is not None, now, interval_s))
 
     # Of a collapsed loss scale and a NaN loss, the earlier caused the later.
@@ -48,11 +53,15 @@ def diagnose(
     hung = False
     if state == "stalled" and stall and not died:
         hung = stall.kind == "hang"
-        others.append(stall)
         if hung:
             candidates.append(Candidate(Basis.HANG, stall, Cause.of(stall)))
+        else:
+            others.append(refine_finding(stall, waits) if waits else stall)
 
     chosen = choose_cause(candidates)
+    if waits and (state == "failed" or (chosen and (hung or (died and state == "stalled")))):
+        candidates = [each for each in candidates if each is not chosen]
+        chosen = refine_cause(chosen, waits)
     if chosen is None:
         return Diagnosis(state, _confirmed(others, state))
     lead, *rest = _with_symptoms(chosen, candidates, others)
@@ -61,6 +70,11 @@ def diagnose(
         return Diagnosis(state, _confirmed([lead, *rest], state))
     cause = with_place(chosen.cause, chosen, run.ranks)
     return Diagnosis(state, (replace(lead, is_cause=True), *rest), cause, chosen.basis)
+
+
+def _has_only_evidence(run: RunData) -> bool:
+    """Whether it is a gathered folder with no training log to say how the run stands."""
+    return run.evidence.folder is not None and run.shown_step is None and not run.completed
 
 
 def _silent_death(basis: Basis, finding: Finding) -> Candidate:
