@@ -66,6 +66,7 @@ class Fault:
     evidence: Evidence
     advice: str = ""
     at: float | None = None  # on its node's clock
+    survivable: bool = False  # healthy jobs have it too: it only explains a rank that is waited for
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,9 @@ def follow_waits(processes: Processes, was_looked_for: Callable[[int], bool]) ->
     if not culprits:
         culprits = {each: Oddity(Reason.NEVER_ARRIVED) for each in ends if each.has_report}
         if len(unseen) < len(processes.reporting) or len(unseen) == 1:
-            silent = [each for each in unseen if each.rank is not None and was_looked_for(each.rank)]
+            silent = [
+                each for each in unseen if each.rank is not None and was_looked_for(each.rank)
+            ]
             culprits |= dict.fromkeys(silent, Oddity(Reason.NO_REPORT))
         culprits |= graph.oddities
     culprits = culprits or _deadlocked(graph.blockages, unseen)
@@ -66,7 +68,9 @@ def _waits_for(targets: Iterable[Process], blockages: Sequence[Blockage]) -> lis
     return list(found)
 
 
-def _deadlocked(blockages: Sequence[Blockage], unseen: Collection[Process]) -> dict[Process, Oddity]:
+def _deadlocked(
+    blockages: Sequence[Blockage], unseen: Collection[Process]
+) -> dict[Process, Oddity]:
     """A cycle counts only if none of it also waits for a process out of view."""
     sure = [each for each in blockages if each.is_sure]
     excused = {each for blockage in _waits_for(unseen, sure) for each in blockage.waiting}

@@ -66,7 +66,7 @@ def build_graph(processes: Processes) -> WaitGraph:
         if places:
             _add_group(graph, group, places, processes.absent_from(group))
     for process in processes.reporting:
-        if process.faults:
+        if any(not fault.survivable for fault in process.faults):
             graph.oddities[process] = Oddity(Reason.FAULT)
     _drop_needless_waits(graph)
     return graph
@@ -130,7 +130,9 @@ def _mark_mismatch(graph: WaitGraph, places: Mapping[Process, Membership], begun
     ends = [place.completed for place in places.values() if place.completed is not None]
     number = min(ends) + 1 if ends else begun
     operations = {
-        each: place.operations[number] for each, place in places.items() if number in place.operations
+        each: place.operations[number]
+        for each, place in places.items()
+        if number in place.operations
     }
     aspects: dict[Reason, Callable[[Operation], str | None]] = {
         Reason.OTHER_OPERATION: lambda operation: operation.name,

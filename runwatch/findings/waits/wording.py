@@ -31,7 +31,9 @@ _ALL_AGREE_ADVICE = "Look at the network between them."
 
 def waits_finding(verdict: Verdict) -> Finding:
     """Of kind `collective_timeout`, unless a process had a fault of its own."""
-    if any(each.faults for each in verdict.culprits):
+    faults = (fault for each in verdict.culprits for fault in each.faults)
+    is_cycle = _is_cycle(verdict)
+    if any(not fault.survivable or (verdict.blames and not is_cycle) for fault in faults):
         return _fault_finding(verdict)
     if verdict.culprits:
         clauses = list(_culprit_clauses(verdict))
@@ -47,7 +49,7 @@ def waits_finding(verdict: Verdict) -> Finding:
 
 def _fault_finding(verdict: Verdict) -> Finding:
     """Of several kinds of fault, the likeliest cause is told."""
-    faults = {each: min(each.faults, key=_likelihood) for each in verdict.culprits}
+    faults = {each: min(each.faults, key=_likelihood) for each in verdict.culprits if each.faults}
     lead = min(faults.values(), key=_likelihood)
     alike = {each: verdict.culprits[each] for each in faults if faults[each].kind == lead.kind}
     title = lead.title
@@ -59,8 +61,8 @@ def _fault_finding(verdict: Verdict) -> Finding:
     return _finding(replace(verdict, culprits=alike), lead.kind, clauses, lead.advice, quoted)
 
 
-def _likelihood(fault: Fault) -> tuple[int, int]:
-    return position(Basis.ERROR, fault.kind)
+def _likelihood(fault: Fault) -> tuple[bool, tuple[int, int]]:
+    return fault.survivable, position(Basis.ERROR, fault.kind)
 
 
 def _finding(
@@ -87,7 +89,7 @@ def _finding(
 
 def _culprit_clauses(verdict: Verdict) -> Iterator[str]:
     nearest = _alike(verdict.chain)[:1]
-    is_cycle = any(oddity.reason is Reason.CYCLE for oddity in verdict.culprits.values())
+    is_cycle = _is_cycle(verdict)
     if not is_cycle:
         yield from map(_wait_clause, nearest)
     by_deed: defaultdict[str, list[Process]] = defaultdict(list)
@@ -98,6 +100,10 @@ def _culprit_clauses(verdict: Verdict) -> Iterator[str]:
     told = {*verdict.culprits, *(nearest[0].waiting if nearest and not is_cycle else ())}
     if others := {each for blockage in verdict.chain for each in blockage.waiting} - told:
         yield f"{_names(others)} {_wait(others)} in turn"
+
+
+def _is_cycle(verdict: Verdict) -> bool:
+    return any(oddity.reason is Reason.CYCLE for oddity in verdict.culprits.values())
 
 
 def _deed(process: Process, oddity: Oddity, nearest: Blockage | None) -> str:
