@@ -5,9 +5,8 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
-from runwatch.collectors.probe.evidence_files import read_evidence
+from runwatch.collectors.probe.evidence_files import describe_evidence_error, read_evidence
 from runwatch.collectors.probe.folders import FolderWalk, Limits
-from runwatch.collectors.probe.tail import describe_read_error
 from runwatch.evidence.kind import EvidenceKind, all_kinds
 from runwatch.model.readings import EvidenceReading
 
@@ -74,6 +73,6 @@ def _reading(kind: EvidenceKind, path: str, folder: str) -> EvidenceReading:
     try:
         file = read_evidence(path, kind.max_bytes, kind.head_bytes)
     except OSError as error:
-        why = describe_read_error(error)
+        why = describe_evidence_error(error)
         return EvidenceReading(None, now, kind.name, path, b"", error=why, folder=folder)
     return EvidenceReading(None, now, kind.name, path, **file._asdict(), folder=folder)

@@ -4,7 +4,9 @@ import errno
 import os
 from typing import NamedTuple, Optional
 
-from .tail import open_regular
+from .tail import describe_read_error, open_regular
+
+MAX_FILE_BYTES = 16 << 20  # whatever a kind allows; a recording holds no more
 
 
 class EvidenceFile(NamedTuple):
@@ -13,8 +15,13 @@ class EvidenceFile(NamedTuple):
     gap_at: Optional[int]  # where in `data` the middle of the file is left out
 
 
+def describe_evidence_error(error: OSError) -> str:
+    return str(error.strerror) if error.errno == errno.EFBIG else describe_read_error(error)
+
+
 def read_evidence(path: str, max_bytes: int, head_bytes: Optional[int]) -> EvidenceFile:
     """The whole file, or else whole lines from both its ends. Raises OSError."""
+    max_bytes = min(max_bytes, MAX_FILE_BYTES)
     with open_regular(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size <= max_bytes:

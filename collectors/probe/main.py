@@ -16,6 +16,7 @@ from .checkpoints import CheckpointFinder
 from .checkup import checkup
 from .device_tools import ChildProcesses, ToolRunner
 from .disks import DiskMeter, Folder, written_folders
+from .evidence import EvidenceFetcher
 from .frames import FrameDecoder, Message, encode
 from .jobs import JobFinder
 from .kernel_log import KernelLog
@@ -49,10 +50,12 @@ class Probe:
         self._sending = threading.Lock()
         self._sent_at = 0.0
         self._vendors = VendorSettings(**settings.get("vendors", {}))
-        self._table = ProcessTable(self._vendors.visibility_variables)
+        variables = [*self._vendors.visibility_variables, *settings.get("evidence_variables", [])]
+        self._table = ProcessTable(variables)
         self._calls = ChildProcesses(self._vendors.library_folders)
         self._tools = ToolRunner(self._send, self._table, self._calls, self._vendors)
         self._stacks = StackTaker(self._send, self._calls)
+        self._evidence = EvidenceFetcher(self._send, settings.get("evidence_kinds", {}))
         self._follower = Follower(self._send, self._source_of, settings)
         self._ranges = RangeServer(self._send, self._follower.file_of)
         self._folders: Dict[Folder, Set[int]] = {}
@@ -86,6 +89,8 @@ class Probe:
                     self._listed_changed.set()
                 elif request["kind"] == "run":
                     self._spawn(self._tools.run, request)
+                elif request["kind"] == "evidence":
+                    self._spawn(self._evidence.fetch, request)
                 elif request["kind"] == "stacks":
                     for pid in request["pids"]:
                         self._spawn(self._stacks.take, request["id"], pid)
@@ -143,6 +148,7 @@ class Probe:
             jobs = finder.find(processes, listed)
             ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
             self._stacks.ranks = ranks
+            self._evidence.memory.update(jobs.ranks, processes)
             self._folders = written_folders(
                 [(ranks[r["pid"]], r["own_logs"] + r["shared_logs"]) for r in jobs.ranks]
             )

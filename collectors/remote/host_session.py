@@ -14,6 +14,7 @@ from runwatch.collectors.remote.connection import (
     start_probe,
 )
 from runwatch.collectors.remote.devices import DeviceHolderSync, DevicePoller
+from runwatch.collectors.remote.evidence import EvidenceRequests, evidence_settings
 from runwatch.collectors.remote.log_assignment import LogAssignments
 from runwatch.collectors.remote.readings import JobReportReader, SystemReportReader, read_checkup
 from runwatch.collectors.remote.remembered_logs import RememberedLogs, RememberedLogStore
@@ -71,6 +72,7 @@ class HostSession:
         )
         self._stacks = StackRequests(plan.name, shared.emit)
         self._ranges = RangeRequests()
+        self.evidence = EvidenceRequests(plan.name, shared.emit)
         self._system = SystemReportReader(plan.name, self._emit_validated)
         self._remembered_logs = RememberedLogs(plan.name, None if plan.logs else shared.store)
         self._holders = DeviceHolderSync()
@@ -139,6 +141,7 @@ class HostSession:
             self._jobs.disconnect()
             self._stacks.disconnect()
             self._ranges.disconnect()
+            self.evidence.disconnect()
         return "stale", None
 
     def _broken(self, cause: str) -> tuple[HostState, str]:
@@ -160,7 +163,7 @@ class HostSession:
             "remembered": [] if shared.extra_logs else remembered,
             "latest_only": shared.latest_only,
         }
-        connection = ProbeConnection(channel, settings | plan.settings)
+        connection = ProbeConnection(channel, settings | evidence_settings() | plan.settings)
 
         def emit(reading: Reading) -> None:
             self._holders.update_from_devices(reading, connection)
@@ -201,6 +204,7 @@ class HostSession:
                 self.set_state("ok")
             case "survey":
                 self._stacks.connect(connection)  # Only now does the probe know its ranks.
+                self.evidence.connect(connection)
                 self._holders.update_from_survey(frame.message)
                 self._remembered_logs.update(frame.message, time.time())
                 self._jobs.handle_survey(frame, connection)
@@ -217,6 +221,10 @@ class HostSession:
         match frame.message["kind"]:
             case "stack":
                 self._stacks.handle(frame.message)
+            case "evidence":
+                self.evidence.handle_part(frame)
+            case "evidence_search":
+                self.evidence.handle_search(frame)
             case "range":
                 self._ranges.handle(frame)
             case "chunk":

@@ -9,7 +9,7 @@ from contextlib import suppress
 from runwatch.collectors.remote.host_session import HostPlan, HostSession, SharedState
 from runwatch.collectors.remote.log_assignment import LogAssignments
 from runwatch.collectors.remote.remembered_logs import RememberedLogStore
-from runwatch.model.readings import CaughtUp, LogId, Reading
+from runwatch.model.readings import CaughtUp, EvidenceRequest, LogId, Reading
 
 _WANTED_OPEN_FILES = 1024  # what Linux gives, and the most that select() can watch
 
@@ -60,6 +60,7 @@ class HostSource:
             mark_caught_up=self._mark_caught_up,
         )
         self._hosts = [HostSession(plan, shared) for plan in plans]
+        self._by_name = {plan.name: host for plan, host in zip(plans, self._hosts, strict=True)}
 
     def start(self, emit: Callable[[Reading], None]) -> None:
         self._emit = emit
@@ -77,6 +78,10 @@ class HostSource:
 
     def take_stacks(self) -> int:
         return sum(host.take_stacks() for host in self._hosts)
+
+    def fetch_evidence(self, request: EvidenceRequest) -> bool:
+        host = self._by_name.get(request.host)
+        return host is not None and host.evidence.request(request)
 
     def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
         answers = (host.read_range(log, offset, size) for host in self._hosts)

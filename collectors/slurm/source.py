@@ -19,6 +19,7 @@ from runwatch.model.problem import Problem
 from runwatch.model.readings import (
     JOB_NOT_OVER,
     CaughtUp,
+    EvidenceRequest,
     JobReading,
     LogId,
     LogProblem,
@@ -81,6 +82,10 @@ class SlurmSource:
     def take_stacks(self) -> int:
         allocation = self._allocation
         return allocation.hosts.take_stacks() if allocation else 0
+
+    def fetch_evidence(self, request: EvidenceRequest) -> bool:
+        allocation = self._allocation
+        return allocation is not None and allocation.hosts.fetch_evidence(request)
 
     def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
         allocation = self._allocation

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from runwatch.engine.evidence_schedule import EvidenceSchedule, requests_for
 from runwatch.engine.pager.line_scanner import LogAnnotations
 from runwatch.findings.analyzer import RunAnalyzer
 from runwatch.findings.detectors.hardware import unused_device_findings
@@ -17,8 +18,16 @@ from runwatch.logs.catalog import Catalog
 from runwatch.logs.decoding import Decoder
 from runwatch.logs.rows import TOO_MANY_METRICS
 from runwatch.model.feed import Excerpt
-from runwatch.model.readings import JOB_NOT_OVER, CaughtUp, Checkup, LogChunk, LogId, Reading
-from runwatch.model.snapshot import Rank, Snapshot
+from runwatch.model.readings import (
+    JOB_NOT_OVER,
+    CaughtUp,
+    Checkup,
+    EvidenceRequest,
+    LogChunk,
+    LogId,
+    Reading,
+)
+from runwatch.model.snapshot import Rank, RunState, Snapshot
 from runwatch.model.staleness import stale_after_s
 from runwatch.model.text import sanitize
 from runwatch.runs.cluster import Cluster
@@ -61,6 +70,8 @@ class Monitor:
         self._cluster = Cluster(catalog, self._policy.interval_s)
         self._analyzers: dict[RunData, RunAnalyzer] = {}
         self._with_trainings = TrainingTracker(self._policy.switched_off)
+        self._states: dict[RunData, RunState] = {}  # in the last snapshot
+        self._evidence_schedule = EvidenceSchedule()
         self._namer = RunNamer()
         self._sources_loading = sources
         self._simulated = simulated
@@ -126,11 +137,19 @@ class Monitor:
             simulated=self._simulated,
             stale_after_s=stale_s,
         )
+        self._states = {run: each.state for run, each in zip(runs, snapshot.runs, strict=True)}
         snapshot = with_outliers(snapshot)
         snapshot = self._with_trainings(snapshot)
         for apply_filter in self._filters:
             snapshot = apply_filter(snapshot)
         return snapshot
+
+    def evidence_due(self, now: float) -> list[EvidenceRequest]:
+        """What to ask the hosts, by the last snapshot. Each request is given once."""
+        return self._evidence_schedule.due(self._states, now)
+
+    def evidence_with_stacks(self) -> list[EvidenceRequest]:
+        return [each for run in self._states if run.alive for each in requests_for(run, "stacks")]
 
     def last_lines(self, run_id: str, rank: Rank) -> Excerpt | None:
         return next((run.last_lines(rank) for run in self._analyzers if run.id == run_id), None)

@@ -13,6 +13,10 @@ from runwatch.model.feed import Excerpt, SnapshotSink
 from runwatch.model.paging import Extent, LineFilter, Row, ScanProgress
 from runwatch.model.readings import (
     DeviceReading,
+    EvidenceReading,
+    EvidenceRequest,
+    EvidenceSearch,
+    EvidenceSource,
     LogChunk,
     LogId,
     ProcessReading,
@@ -35,6 +39,7 @@ _BATCH_S = 0.05  # readings come in bursts, and one snapshot should show the who
 _SETTLE_INTERVAL_S = 1.0  # ages and silences grow without any new reading
 _MAX_IDLE_S = 2.0
 _STACKS_TIMEOUT_S = 20.0
+_EVIDENCE_TIMEOUT_S = 25.0  # a little over the time that a probe gives itself
 _MAX_RECHECK_S = 5.0
 _MAX_SNAPSHOT_TIME_SHARE = 0.1  # of the time, at most, goes into making snapshots
 
@@ -57,7 +62,9 @@ class ReadingQueue:
 
     def put(self, reading: Reading) -> None:
         """Waits while the backlog is full."""
-        is_large = isinstance(reading, LogChunk) and len(reading.data) > _LARGE_BYTES
+        is_large = (
+            isinstance(reading, LogChunk | EvidenceReading) and len(reading.data) > _LARGE_BYTES
+        )
         if not is_large and len(self._waiting) < _MAX_BACKLOG:
             self._waiting.append((reading, False))
             if not isinstance(reading, ROUTINE):
@@ -112,6 +119,7 @@ class Watch:
         self._lock = threading.Lock()
         self._started = False
         self._log_store: LogStore | None = None  # only a screen pages
+        self._evidence_pending = 0
         self._stacks_pending = 0
         self._stacks_received = threading.Event()
 
@@ -152,6 +160,12 @@ class Watch:
             give_up = time.monotonic() + _STACKS_TIMEOUT_S
             done = self._stacks_received.is_set
             self._process_until(lambda: interrupted() or done() or time.monotonic() > give_up)
+            snapshot = self._snapshot()
+        if self._evidence_pending > 0:
+            give_up_at = time.monotonic() + _EVIDENCE_TIMEOUT_S
+            self._process_until(
+                lambda: interrupted() or not self._evidence_pending or time.monotonic() > give_up_at
+            )
             snapshot = self._snapshot()
         return snapshot
 
@@ -213,9 +227,15 @@ class Watch:
     def _ask_for_stacks(self) -> bool:
         with self._lock:
             self._stacks_received.clear()
+            self._ask_for_evidence(self._monitor.evidence_with_stacks())
             capable = (source for source in self._sources if isinstance(source, StackSource))
             self._stacks_pending = sum(source.take_stacks() for source in capable)
             return self._stacks_pending > 0
+
+    def _ask_for_evidence(self, requests: Sequence[EvidenceRequest]) -> None:
+        for request in requests:
+            capable = (source for source in self._sources if isinstance(source, EvidenceSource))
+            self._evidence_pending += any(source.fetch_evidence(request) for source in capable)
 
     def _wait_for_change(self, timeout_s: float, loading: bool) -> None:
         """Routine readings do not end the wait, so that one snapshot covers all the hosts."""
@@ -240,6 +260,8 @@ class Watch:
             listener(reading)
         with self._lock:
             self._monitor.update(reading)
+            if isinstance(reading, EvidenceSearch):
+                self._evidence_pending = max(self._evidence_pending - 1, 0)
             if isinstance(reading, StackReading):
                 self._stacks_pending -= 1
                 if self._stacks_pending <= 0:
@@ -254,6 +276,7 @@ class Watch:
     def _snapshot_at(self, now: float) -> Snapshot:
         with self._lock:
             snapshot = self._monitor.snapshot(now)
+            self._ask_for_evidence(self._monitor.evidence_due(now))
         for sink in self._sinks:
             sink.update(snapshot)
         return snapshot

@@ -288,6 +288,23 @@ class StackSource(Protocol):
         """Ask each host with ranks, and return at once how many StackReadings will follow."""
 
 
+@dataclass(frozen=True, slots=True)
+class EvidenceRequest:
+    """The kinds of side evidence that are wanted of one run's ranks on one host."""
+
+    host: str
+    pids: tuple[int, ...]
+    kinds: tuple[str, ...]
+
+
+@runtime_checkable
+class EvidenceSource(Protocol):
+    """A source that can also fetch side evidence."""
+
+    def fetch_evidence(self, request: EvidenceRequest) -> bool:
+        """Return at once whether the host is asked. If so, an EvidenceSearch will follow."""
+
+
 @runtime_checkable
 class RangeSource(Protocol):
     """A source that can read part of a log again, for the log viewer."""

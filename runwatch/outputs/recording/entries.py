@@ -79,6 +79,8 @@ def from_frame(frame: RecordingFrame) -> Entry | None:
     apart: dict[str, object] = {"at": frame.at}
     if kind is LogChunk:
         apart |= {"data": frame.data, "on_disk": False}
+    elif kind is readings.EvidenceReading:
+        apart["data"] = frame.data
     try:
         entry: Entry = from_json(json.loads(frame.fields) | apart, kind)
     except (ValueError, TypeError, RecursionError):

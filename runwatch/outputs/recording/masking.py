@@ -1,14 +1,16 @@
 """Logs as they are recorded: unpacked, as UTF-8, and with secrets masked across chunks' edges."""
 
+import pickletools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from runwatch.logs.decoding import Decoder
 from runwatch.logs.metrics.run_file import RunFileReader
 from runwatch.logs.metrics.sniffer import MAGIC_BYTES, binary_reader_for
 from runwatch.model.metric_files import is_run_file
-from runwatch.model.readings import LogChunk, LogId, LogProblem
+from runwatch.model.readings import EvidenceReading, LogChunk, LogId, LogProblem
 from runwatch.model.secrets import mask_secrets
 from runwatch.outputs.recording.frames import MAGIC
 
@@ -22,6 +24,30 @@ _CONTINUATIONS = (
     b"A1a1A1a1.A1a1A1a1A1" * 2,
 )
 _NUMBER = re.compile(rb"[-+.,\deE]*")
+_PICKLE_START = b"\x80"
+# The opcodes that hold a text, with the bytes that come before it.
+_PICKLED_TEXTS = {"SHORT_BINUNICODE": 2, "BINUNICODE": 5, "BINUNICODE8": 9}
+
+
+def masked_evidence(reading: EvidenceReading) -> EvidenceReading:
+    masked = mask_secrets(reading.data)
+    if masked != reading.data and reading.data.startswith(_PICKLE_START):
+        masked = _masked_pickle(reading.data)
+    return replace(reading, data=masked)
+
+
+def _masked_pickle(data: bytes) -> bytes:
+    """Each text alone, since a mask would run on into the opcodes. Nothing is loaded."""
+    masked, read = bytearray(data), 0
+    with suppress(ValueError):  # What follows damage is masked like a log.
+        for opcode, text, position in pickletools.genops(data):
+            read = position or 0
+            if opcode.name in _PICKLED_TEXTS:
+                raw = str(text).encode(errors="surrogatepass")
+                start = read + _PICKLED_TEXTS[opcode.name]
+                read = start + len(raw)
+                masked[start:read] = mask_secrets(raw)
+    return bytes(masked[:read]) + mask_secrets(data[read:])
 
 
 class LogMasker:

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runwatch.model.problem import Problem
-from runwatch.model.readings import LogChunk, Reading
+from runwatch.model.readings import EvidenceReading, LogChunk, Reading
 from runwatch.model.snapshot import Snapshot
 from runwatch.outputs.recording.entries import END, MOMENT, Session, to_frame
 from runwatch.outputs.recording.frames import MAX_PART_BYTES, FrameWriter, RecordingFrame
-from runwatch.outputs.recording.masking import LogMasker
+from runwatch.outputs.recording.masking import LogMasker, masked_evidence
 
 _MAX_BACKLOG = 64  # readings; a chunk of a log may be a megabyte
 _WRITE_TIMEOUT_S = 10.0  # with a disk that takes nothing
@@ -116,7 +116,7 @@ class Recorder:
             return (
                 to_frame(each) for part in _split_chunk(item) for each in self._masker.masked(part)
             )
-        return [to_frame(item)]
+        return [to_frame(masked_evidence(item) if isinstance(item, EvidenceReading) else item)]
 
     def _write(self, data: bytes) -> None:
         while data:
