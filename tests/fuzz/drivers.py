@@ -24,7 +24,7 @@ from runwatch.config.config_file import load_config
 from runwatch.config.user_formats import load_catalog
 from runwatch.findings.policy import Policy
 from runwatch.model.options import Options
-from runwatch.model.readings import JobReading
+from runwatch.model.readings import EvidenceReading, JobReading
 from runwatch.outputs.recording.frames import FrameWriter, RecordingFrame
 from runwatch.outputs.reports.formats import FORMATS, render
 from tests.fuzz.seeds import NEXT_ANSWER
@@ -199,3 +199,12 @@ def as_recording(lines):
             frame = RecordingFrame(kind, at, json.dumps(fields).encode(), os.fsencode(data))
             parts.append(packer.pack(frame))
     return b"".join(parts) + packer.finish()
+
+
+def gathered(kind, path, data):
+    """As a file in a folder that someone gathered."""
+    scene = Scene()
+    scene.monitor.update(
+        EvidenceReading(None, scene.now, kind, f"got/node1/{path}", data, folder="got")
+    )
+    show(scene.snapshot())

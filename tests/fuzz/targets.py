@@ -13,8 +13,8 @@ from runwatch.engine.filters import parse_steps, select_steps
 from runwatch.outputs.prometheus.exporter import parse_listen_address
 from tests.fuzz import drivers, seeds
 from tests.fuzz.mutate import mutate
+from tests.support import plogs, trackers
 from tests.support import stand_in_tools as tools
-from tests.support import trackers
 from tests.support.events import event, loss_events, nested
 from tests.support.recordings import VERSION_1
 from tests.support.scene import Scene, megatron_log
@@ -88,6 +88,11 @@ TARGETS = {
     "swanlab-record": _records(trackers.SWANLAB),
     "mlflow-metric": _file(f"{trackers.MLFLOW}/metrics/loss", lambda: [trackers.mlflow([3, 2.5])]),
     "mlflow-status": _file(f"{trackers.MLFLOW}/meta.yaml", lambda: [b"run_id: a\nstatus: 4\n"]),
+    "plog": Target(partial(drivers.gathered, "plog", "plog-77_2027.log"), plogs.samples),
+    "hccl-status": Target(
+        partial(drivers.gathered, "hccl_status", plogs.STATUS),
+        lambda: seeds.encoded(plogs.status(), plogs.status(members="1 5 ", state="end")),
+    ),
     "npu-smi": _vendor(NpuSmi, tools.npu_smi, *({"layout": name} for name in tools.NAMES)),
     "nvidia-smi": _vendor(NvidiaSmi, tools.nvidia_smi, {}, {"old_driver": True}),
     "amd-smi": _vendor(AmdSmi, tools.amd_smi, *_ROCM),

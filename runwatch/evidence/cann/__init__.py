@@ -1,0 +1,1 @@
+"""The parts of reading CANN's own log, the plog."""
