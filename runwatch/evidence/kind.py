@@ -51,6 +51,9 @@ class EvidenceKind(ABC):
     vendor: ClassVar[str | None] = None  # fetch it only for a run that may be on such devices
     # Marks a file in a gathered folder. It is searched for in the path; `(?P<pid>…)` is its rank's.
     gathered_path: ClassVar[re.Pattern[str] | None] = None
+    # Every rank keeps it from its start. So an old one still says who that is, and the lack of one
+    # says nothing of the rank.
+    is_log: ClassVar[bool] = False
     max_bytes: ClassVar[int] = 1 << 20  # of one file
     # Of a longer text, this much of the start is kept, then the end. None: it is of use only whole.
     head_bytes: ClassVar[int | None] = None

@@ -14,6 +14,7 @@ class Identity:
     pid: int | None = None
     device: int | None = None
     addresses: frozenset[str] = frozenset()  # of its device's port, by which peers name it
+    span: tuple[float, float] | None = None  # of the file's first and last line, on one clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +50,13 @@ class Membership:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """The process says whom it waits for."""
+    """The process says that it waits, and for whom if it knows."""
 
     group: str | None
     peers: tuple[Peer, ...]
     evidence: Evidence
     operation: Operation | None = None
+    rank_in_group: int | None = None  # its own, by which an unnamed group may be known
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,9 @@ def read_status(text):
 
 def test_only_the_world_gives_a_rank():
     in_pair = plogs.joined(1, 2, "group_name_7", device=5, ip="203.0.113.5")
-    assert read(in_pair).identity == Identity(None, 77, 5, {"203.0.113.5", "192.0.2.1/5"})
+    identity = read(in_pair).identity
+    assert (identity.rank, identity.pid, identity.device) == (None, 77, 5)
+    assert identity.addresses == {"203.0.113.5", "192.0.2.1/5"}
     report = read(plogs.joined(13, 16) + in_pair)
     assert report.identity.rank == 13
     assert [(m.group, m.rank_in_group, m.size) for m in report.memberships] == [

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from runwatch.evidence.cann.lines import PlogLine
-from runwatch.evidence.cann.waits import LINK_ROW
+from runwatch.evidence.cann.waits import LINK_ROW, MAX_GROUP_SIZE
 from runwatch.evidence.report import Identity, Membership
 
-WORLD = "hccl_world_group"
-_WORLD_GROUPS = (WORLD, "group_name_0")  # the second is torch_npu's default group
+_WORLD = "hccl_world_group"
+_WORLD_GROUPS = (_WORLD, "group_name_0")  # the second is torch_npu's default group
 _PID = re.compile(r"(?:plog|device)-([0-9]{1,10})_[^/]*$")
 _RANK_FOLDER = re.compile(r"(?:^|/)rank_?([0-9]{1,7})/(?:(?:debug|run|plog|device-\d+)/)*[^/]+$")
 _DEVICE_FOLDER = re.compile(r"(?:^|/)device-([0-9]{1,3})/[^/]+$")
@@ -25,32 +26,42 @@ def read_memberships(lines: Iterable[PlogLine]) -> dict[str, Membership]:
 
 
 def read_identity(
-    path: str, lines: Sequence[PlogLine], memberships: Iterable[Membership]
+    path: str,
+    lines: Sequence[PlogLine],
+    memberships: Iterable[Membership],
+    span: tuple[float, float] | None,
 ) -> Identity:
     """Any other communicator than the world numbers its members afresh, so gives no rank."""
     in_world = (each.rank_in_group for each in memberships if each.group in _WORLD_GROUPS)
     joins = [line for line in lines if _membership(line) or "Listen on ip[" in line.text]
-    link_titles = [line for line in lines if "comm error, device[" in line.text]
     device = _first(
         *(line.number("phydevId", "devPhyId") for line in joins),
         _in_path(_DEVICE_FOLDER, path),
-        *(line.number("logicDevId", "deviceLogicId", "device") for line in joins + link_titles),
+        *(line.number("logicDevId", "deviceLogicId", "device") for line in joins),
     )
     return Identity(
         rank=_first(*in_world, _in_path(_RANK_FOLDER, path)),
         pid=_in_path(_PID, path),
         device=device,
         addresses=_addresses(lines, joins, device),
+        span=span,
     )
 
 
 def _membership(line: PlogLine) -> Membership | None:
     size = line.number("rankNum", "totalRanks", "nRanks", "ranks")
     rank = line.number("rank")
-    if size is None or rank is None or rank >= size:
+    if size is None or rank is None or not rank < size <= MAX_GROUP_SIZE:
         return None
-    group = line.value("identifier") or (WORLD if _FROM_RANK_TABLE.search(line.text) else None)
-    return Membership(group, rank, size, evidence=line.evidence) if group else None
+    group = line.value("identifier") or (_WORLD if _FROM_RANK_TABLE.search(line.text) else None)
+    members = _all_ranks(size) if group in _WORLD_GROUPS else ()
+    return Membership(group, rank, size, members, evidence=line.evidence) if group else None
+
+
+@lru_cache(4)
+def _all_ranks(size: int) -> tuple[int, ...]:
+    """One tuple for all the ranks' reports."""
+    return tuple(range(size))
 
 
 def _addresses(

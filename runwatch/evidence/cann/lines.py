@@ -19,7 +19,7 @@ _WORTH_READING = re.compile(
 )
 _SOURCE = re.compile(r"^(?:\[[\w.]+:\d+\] ?|\[\d+\] ?)+")
 _NO_NUMBER = 2**32 - 1  # how HCCL prints "none"
-_TAIL_BYTES = 4 * _MAX_LINE_BYTES
+_END_BYTES = 2 * _MAX_LINE_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,11 @@ def read_lines(log: LogId, data: bytes) -> Iterator[PlogLine]:
             yield PlogLine(log, number, is_error, head["module"].decode(), at, text)
 
 
-def last_time(data: bytes) -> float | None:
-    """Of its last line, whatever that says."""
-    heads = list(_HEAD.finditer(data[-_TAIL_BYTES:]))
-    return _time(heads[-1]) if heads else None
+def time_span(data: bytes) -> tuple[float, float] | None:
+    """From its first line to its last, whatever they say."""
+    heads = [*_HEAD.finditer(data[:_END_BYTES]), *_HEAD.finditer(data[-_END_BYTES:])]
+    times = [at for at in map(_time, heads) if at is not None]
+    return (times[0], times[-1]) if times else None
 
 
 def _time(head: re.Match[bytes]) -> float | None:

@@ -21,7 +21,7 @@ _NAMED_BY_ADDRESS = re.compile(
 _ABSENT_AGENTS = re.compile(r"Failed to connect agent\[([0-9,]+)")
 _PRESENT_AGENTS = re.compile(r"connected rankinfo\[LINE \d+\]:(.*)")
 _RANK = re.compile("[0-9]{1,16}")
-_MAX_GROUP_SIZE = 1 << 17
+MAX_GROUP_SIZE = 1 << 17
 _TASK_PART = re.compile(r"(base|para|groupRank|opData) information is")
 _GAVE_UP = re.compile(
     r"wait socket establish timeout|Wait links establish completed failed|connected p2p timeout"
@@ -142,7 +142,8 @@ def _link_waits(errors: Sequence[PlogLine]) -> Iterator[Wait]:
     failed = [(line, row) for line, row in unlinked if "connecting" not in row["rest"]] or unlinked
     if failed:
         peers = dict.fromkeys(Peer(int(row["peer_rank"]), row["peer"]) for _, row in failed)
-        yield Wait(None, tuple(peers), failed[0][0].evidence)
+        line, row = failed[0]
+        yield Wait(None, tuple(peers), line.evidence, rank_in_group=int(row["own_rank"]))
 
 
 def _heartbeat_waits(errors: Sequence[PlogLine]) -> Iterator[Wait]:
@@ -171,6 +172,6 @@ def _absent_members(errors: Sequence[PlogLine]) -> Iterator[Wait]:
         return
     failure = next((line for line in errors if "rootInfo identifier[" in line.text), None)
     if present and failure:
-        absent.update(set(range(min(failure.number("rankNum") or 0, _MAX_GROUP_SIZE))) - present)
+        absent.update(set(range(min(failure.number("rankNum") or 0, MAX_GROUP_SIZE))) - present)
     group = failure.value("identifier") if failure else None
     yield Wait(group, tuple(map(Peer, sorted(absent))), naming.evidence)

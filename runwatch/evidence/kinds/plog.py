@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runwatch.evidence.cann.faults import first_fault, standing_errors
 from runwatch.evidence.cann.identity import read_identity, read_memberships
-from runwatch.evidence.cann.lines import last_time, read_lines
+from runwatch.evidence.cann.lines import read_lines, time_span
 from runwatch.evidence.cann.waits import read_positions, read_waits
 from runwatch.evidence.kind import EvidenceKind, Files
 from runwatch.evidence.report import RankReport
@@ -26,20 +27,24 @@ class Plog(EvidenceKind):
     place = Files(tuple(tuple(f"{folder}/{file}" for file in _FILES) for folder in _FOLDERS))
     vendor = "ascend"
     gathered_path = re.compile(r"(?:^|/)(?:plog|device)-(?P<pid>[0-9]{1,10})_\d+\.log$")
+    is_log = True
     head_bytes = 1 << 19  # communicators are joined at the start
 
     def read(self, reading: EvidenceReading) -> Sequence[RankReport]:
         lines = list(read_lines(LogId(reading.host, reading.path), reading.data))
-        ended_at = last_time(reading.data)
+        span = time_span(reading.data)
+        ended_at = span[1] if span else None
         errors = standing_errors(lines, ended_at)
         memberships = read_memberships(lines)
-        memberships |= {position.group: position for position in read_positions(errors)}
+        for position in read_positions(errors):
+            joined = memberships.get(position.group, position)
+            memberships[position.group] = replace(position, members=joined.members)
         waits = read_waits(errors)
         if waits:
             errors = [line for line in errors if line.line < (waits[0].evidence.line or 0)]
         offset_s = _clock_offset_s(reading, ended_at)
         fault = first_fault(errors, waited=bool(waits), clock_offset_s=offset_s)
-        identity = read_identity(reading.path, lines, memberships.values())
+        identity = read_identity(reading.path, lines, memberships.values(), span)
         faults = (fault,) if fault else ()
         return [RankReport(identity, tuple(memberships.values()), tuple(waits), faults)]
 

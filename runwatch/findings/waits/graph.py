@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from runwatch.evidence.report import Membership, Operation
+from runwatch.evidence.report import Membership, Operation, Wait
 from runwatch.findings.waits.processes import Process, Processes
 from runwatch.model.findings import Evidence
 
@@ -54,12 +54,7 @@ class WaitGraph:
 
 def build_graph(processes: Processes) -> WaitGraph:
     graph = WaitGraph()
-    for process in processes.reporting:
-        for wait in process.waits:
-            peers = [processes.of_peer(wait.group, peer) for peer in wait.peers]
-            if peers := [peer for peer in peers if peer is not process]:
-                blockage = Blockage(wait.group, wait.operation, [process], peers, wait.evidence)
-                graph.blockages.append(blockage)
+    _add_stated_waits(graph, processes)
     for group, members in processes.groups.items():
         places = {each: each.memberships[group] for each in members}
         places = {each: place for each, place in places.items() if place.begun is not None}
@@ -79,6 +74,39 @@ def odd_ones(values: Mapping[Process, str]) -> list[Process]:
         return []
     usual, count = counts.most_common(1)[0]
     return [each for each in values if values[each] != usual or 2 * count <= len(values)]
+
+
+def _add_stated_waits(graph: WaitGraph, processes: Processes) -> None:
+    waiting_in: defaultdict[str | None, set[Process]] = defaultdict(set)
+    for_anyone: dict[str | None, Blockage] = {}
+    for process in processes.reporting:
+        for wait in process.waits:
+            group = wait.group or _only_group(process, wait)
+            waiting_in[group].add(process)
+            peers = [processes.of_peer(group, peer, process.host) for peer in wait.peers]
+            blockage = Blockage(group, wait.operation, [], [], wait.evidence)
+            if peers := [peer for peer in peers if peer is not process]:
+                graph.blockages.append(replace(blockage, waiting=[process], awaited=peers))
+            else:
+                for_anyone.setdefault(group, blockage).waiting.append(process)
+    for group, blockage in for_anyone.items():
+        members = processes.groups.get(group or "", [])
+        name = blockage.operation.name if blockage.operation else ""
+        # A collective that names no peer waits for the members that are not in it.
+        if len(members) == 2 or not ("send" in name or "recv" in name):
+            blockage.awaited = [each for each in members if each not in waiting_in[group]]
+        if not blockage.awaited:
+            unknown = [Process(has_report=False, alias="whom it waits for")]
+            blockage.awaited = processes.absent_from(group) if group and members else unknown
+            blockage.is_sure = False
+        graph.blockages.append(blockage)
+
+
+def _only_group(process: Process, wait: Wait) -> str | None:
+    """The group of a wait that names none, if only one of the process's fits."""
+    places = process.memberships.values()
+    fitting = [each.group for each in places if wait.rank_in_group in (None, each.rank_in_group)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _add_group(

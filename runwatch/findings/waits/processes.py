@@ -28,25 +28,37 @@ class Processes:
 
     def __init__(self, reports: Iterable[tuple[str | None, RankReport]]) -> None:
         """Each report comes with its host."""
-        self.reporting = [_merged(alike) for alike in _by_process(list(reports))]
+        self.reporting = [_merged(alike) for alike in _by_process(_of_last_launch(reports))]
         self.groups: defaultdict[str, list[Process]] = defaultdict(list)
         self._ranks_in: dict[str, tuple[int, ...]] = {}
         self._known: dict[Hashable, Process] = {}
+        self._at_address: defaultdict[str, list[Process]] = defaultdict(list)
         for process in self.reporting:
             self._index(process)
 
     def of_rank(self, rank: int) -> Process:
         return self._known.setdefault(rank, Process(rank, has_report=False))
 
-    def of_peer(self, group: str | None, peer: Peer) -> Process:
-        """A number in a group is no rank, unless the group lists its members."""
+    def of_peer(self, group: str | None, peer: Peer, host: str | None = None) -> Process:
+        """A number in a group is no rank, unless the group lists its members.
+
+        An address inside a server recurs on every server, so means the one on `host`.
+        """
+        owners = self._at_address.get(peer.address or "", [])
+        if len(owners) > 1:
+            owners = [each for each in owners if each.host == host]
+        if len(owners) == 1:
+            return owners[0]
         number, ranks = peer.rank_in_group, self._ranks_in.get(group or "", ())
         if number is not None and 0 <= number < len(ranks):
             return self.of_rank(ranks[number])
-        for key in ((group, number), peer.address):
-            if key in self._known:
-                return self._known[key]
-        alias = f"the process at {peer.address}" if peer.address else f"member {number} of {group}"
+        if (group, number) in self._known:
+            return self._known[group, number]
+        alias = (
+            f"the process at {peer.address}"
+            if peer.address
+            else f"member {number} of {group or 'a group'}"
+        )
         unseen = Process(has_report=False, alias=alias)
         return self._known.setdefault(peer.address or (group, number), unseen)
 
@@ -63,7 +75,8 @@ class Processes:
     def _index(self, process: Process) -> None:
         if process.rank is not None:
             self._known[process.rank] = process
-        self._known.update(dict.fromkeys(process.addresses, process))
+        for address in process.addresses:
+            self._at_address[address].append(process)
         for group, membership in process.memberships.items():
             self.groups[group].append(process)
             if membership.members:
@@ -73,6 +86,25 @@ class Processes:
 
 
 _HostReport = tuple[str | None, RankReport]
+
+
+def _of_last_launch(reports: Iterable[_HostReport]) -> list[_HostReport]:
+    """Without the processes that had fallen silent before another took their device."""
+    reports = list(reports)
+    times: defaultdict[Hashable, list[float]] = defaultdict(list)
+    devices: dict[Hashable, Hashable] = {}
+    for host, report in reports:
+        identity = report.identity
+        if identity.span and identity.pid is not None:
+            times[host, identity.pid] += identity.span
+            if identity.device is not None and report.memberships:
+                devices[host, identity.pid] = host, identity.device, host or identity.rank
+    taken_at: dict[Hashable, float] = {}
+    for process, device in devices.items():
+        began = min(times[process])
+        taken_at[device] = max(began, taken_at.get(device, began))
+    earlier = {each for each, device in devices.items() if max(times[each]) < taken_at[device]}
+    return [(host, each) for host, each in reports if (host, each.identity.pid) not in earlier]
 
 
 def _by_process(reports: list[_HostReport]) -> Iterable[list[_HostReport]]:
@@ -108,7 +140,7 @@ def _keys(host: str | None, report: RankReport) -> Iterator[Hashable]:
         yield "pid", host, identity.pid
     if identity.device is not None and host is not None:
         yield "device", host, identity.device
-    yield from identity.addresses
+    yield from ((host, address) for address in identity.addresses)
 
 
 def _merged(reports: list[_HostReport]) -> Process:

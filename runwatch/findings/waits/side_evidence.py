@@ -15,6 +15,7 @@ from runwatch.runs.evidence import FoundReport
 from runwatch.runs.run import RunData
 
 _TIMEOUT = "collective_timeout"
+_STEP_LAG_S = 60  # another rank may still log a step just after a fault
 _SAYS_NO_WHY = (Basis.SYMPTOM, Basis.JOB_FAILED, Basis.VANISHED)
 
 
@@ -97,8 +98,7 @@ def _stepped_at(run: RunData) -> float | None:
 
 def _follow(run: RunData) -> Finding | None:
     evidence, since = run.evidence, _stepped_at(run) or 0
-    # What was written before the last step is of a stall that the run got over.
-    current = [each for each in evidence.reports if (each.modified_at or each.fetched_at) >= since]
+    current = [told for each in evidence.reports if (told := _since_last_step(each, since))]
     processes = Processes((_host(each, run), _identified(each)) for each in current)
     expected = _kinds_that_list_members(current)
 
@@ -115,8 +115,22 @@ def _follow(run: RunData) -> Finding | None:
     return waits_finding(verdict)
 
 
+def _since_last_step(found: FoundReport, stepped_at: float) -> FoundReport | None:
+    """What was written before the last step is of trouble that the run got over."""
+    report = found.report
+    if (found.modified_at or found.fetched_at) >= stepped_at:
+        earliest = stepped_at - _STEP_LAG_S
+        faults = tuple(each for each in report.faults if each.at is None or each.at >= earliest)
+        return replace(found, report=replace(report, faults=faults))
+    if not all_kinds()[found.kind].is_log:
+        return None
+    joined = tuple(replace(each, begun=None, completed=None) for each in report.memberships)
+    return replace(found, report=RankReport(report.identity, joined))
+
+
 def _kinds_that_list_members(reports: Sequence[FoundReport]) -> set[str]:
-    return {each.kind for each in reports if any(one.members for one in each.report.memberships)}
+    kinds = {each.kind for each in reports if any(one.members for one in each.report.memberships)}
+    return {kind for kind in kinds if not all_kinds()[kind].is_log}
 
 
 def _tells_of_others(found: FoundReport) -> bool:

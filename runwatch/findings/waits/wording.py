@@ -161,8 +161,14 @@ def _operation(operation: Operation | None) -> str:
 def _names(processes: Iterable[Process], with_host: bool = False) -> str:
     distinct = set(processes)
     ranks = [each.rank for each in distinct if each.rank is not None]
+    hosts = {each.host for each in distinct}
+    are_few_devices = len(distinct) <= _MOST_NAMED and all(e.device is not None for e in distinct)
     if len(ranks) == len(distinct):
-        hosts = {each.host for each in distinct}
+        if with_host and are_few_devices and len(hosts) > 1 and None not in hosts:
+            placed = (
+                f"rank {each.rank} (device {each.device} on {each.host})" for each in distinct
+            )
+            return " and ".join(sorted(placed))
         host = hosts.pop() if with_host and len(hosts) == 1 else None
         return named_ranks(ranks) + (f" on {host}" if host else "")
     if len(distinct) > _MOST_NAMED:
