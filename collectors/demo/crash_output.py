@@ -74,6 +74,10 @@ def hbm_ecc(job: SimulatedJob, rank: int, at: float) -> str:
     return _npu_error(job, rank, at, "HBM MULTI BIT ECC ERROR", 507_054, "hbm Multi-bit ECC error")
 
 
+def notify_timeout(job: SimulatedJob, rank: int, at: float) -> str:
+    return _npu_error(job, rank, at, "AclrtSynchronizeDevice", 507_048, "fftsplus timeout")
+
+
 def preempted(job: SimulatedJob, at: float) -> str:
     when = datetime.fromtimestamp(at).isoformat("T", "seconds")
     return (

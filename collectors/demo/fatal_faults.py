@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from runwatch.collectors.demo import crash_output
+from runwatch.collectors.demo import crash_output, plog
 from runwatch.collectors.demo.job import SimulatedJob
-from runwatch.collectors.demo.scenario import DeviceFigures, Fault, JobEnd
+from runwatch.collectors.demo.scenario import DeviceFigures, Fault, JobEnd, WrittenFile
 
 _FULL = 0.985
 
@@ -90,3 +90,23 @@ class PortDown(FatalFault):
             return {self.rank: error + crash_output.retries_exceeded(job, self.rank, other)}
         rank = ranks[self.rank % per_host]
         return {rank: crash_output.retries_exceeded(job, rank, self.rank)}
+
+
+@dataclass(frozen=True)
+class HcclTimeout(FatalFault):
+    """One rank never comes to an all-reduce. Only the others complain, once HCCL gives up."""
+
+    timeout_s: float = 68
+
+    def failed_at(self, job: SimulatedJob) -> float:
+        return super().failed_at(job) + self.timeout_s
+
+    def errors(self, job: SimulatedJob, ranks: range) -> dict[int, str]:
+        waiting = [rank for rank in ranks if rank != self.rank][:3]
+        return {
+            rank: crash_output.notify_timeout(job, rank, self.failed_at(job)) for rank in waiting
+        }
+
+    def plogs(self, job: SimulatedJob, rank: int) -> list[WrittenFile]:
+        errors = [] if rank == self.rank else [plog.timed_out(job, rank, self.failed_at(job))]
+        return [plog.joined(job, rank), *errors]

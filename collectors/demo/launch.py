@@ -7,7 +7,7 @@ from runwatch.collectors.demo import processes
 from runwatch.collectors.demo.job import SimulatedJob
 from runwatch.collectors.demo.scenario import DeviceFigures
 from runwatch.collectors.probe.masking import python_script
-from runwatch.model.readings import LogChunk, LogId, RankProcess
+from runwatch.model.readings import EvidenceReading, LogChunk, LogId, RankProcess
 
 _STEPS_PER_CHUNK = 3000  # about a megabyte
 
@@ -50,7 +50,7 @@ class Launch:
                 gauges = fault.alter_gauges(gauges, job, rank, at)
             yield job.device_of(rank), gauges
 
-    def new_output(self, at: float) -> Iterator[LogChunk]:
+    def new_output(self, at: float) -> Iterator[LogChunk | EvidenceReading]:
         if self._ended:
             return
         job, trainer = self.job, self.job.scenario.trainer
@@ -71,6 +71,16 @@ class Launch:
                     yield self._append(log, data, at, job.ended_at(printed[-1]), more)
             if self._ended and (closing := self._ending.last_words or trainer.closing(job, rank)):
                 yield self._append(log, closing.encode(), at, self._ending.at)
+        if self._ended:
+            yield from self._plogs(at)
+
+    def _plogs(self, at: float) -> Iterator[EvidenceReading]:
+        job, host = self.job, self.job.hostname(self._host)
+        for fault in job.scenario.faults:
+            for rank in self.ranks:
+                for file in fault.plogs(job, rank):
+                    data, pid = file.text.encode(), job.pid(rank)
+                    yield EvidenceReading(host, at, "plog", file.path, data, pid, file.at)
 
     def _append(
         self, log: LogId, data: bytes, at: float, written_at: float, more: int = 0

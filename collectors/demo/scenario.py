@@ -48,6 +48,13 @@ class JobEnd:
     last_words: str
 
 
+@dataclass(frozen=True, slots=True)
+class WrittenFile:
+    path: str
+    text: str
+    at: float
+
+
 class Trainer(Protocol):
     """What a training framework writes. A log is known by the first rank that writes to it."""
 
@@ -92,6 +99,10 @@ class Fault:
     def starves(self, rank: int) -> bool:
         """Whether this rank never gets the batch that follows the last step."""
         return False
+
+    def plogs(self, job: SimulatedJob, rank: int) -> Sequence[WrittenFile]:
+        """The rank's CANN logs once it has ended."""
+        return ()
 
 
 @dataclass(frozen=True, slots=True)

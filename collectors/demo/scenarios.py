@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from runwatch.collectors.demo.curves import denoising, policy_gradient
-from runwatch.collectors.demo.fatal_faults import BrokenHbm, OutOfMemory, PortDown
+from runwatch.collectors.demo.fatal_faults import BrokenHbm, HcclTimeout, OutOfMemory, PortDown
 from runwatch.collectors.demo.faults import (
     DivergenceFault,
     LostHost,
@@ -71,6 +71,12 @@ SCENARIOS: Mapping[str, Scenario] = {
         H100,
         Megatron(),
         faults=(PortDown(step=466, rank=12),),
+    ),
+    "timeout": Scenario(
+        "HCCL timed out; the log shows only victims, and the plogs whom they waited for",
+        ASCEND_910B,
+        Megatron(),
+        faults=(HcclTimeout(step=441, rank=12),),
     ),
     "divergence": Scenario(
         "the loss turned and keeps climbing",

@@ -231,6 +231,7 @@ VERDICTS = {
     "hang": ("stalled", {"hang": (13,)}),
     "hardware": ("failed", {"hardware": (14,)}),
     "network": ("failed", {"network": (12,)}),
+    "timeout": ("failed", {"collective_timeout": (12,)}),
     "divergence": ("running", {"loss_divergence": ()}),
     "noisy": ("running", {}),
     "straggler": ("running", {"throttling": (6,), "slowdown": ()}),
