@@ -24,6 +24,21 @@ match = '@@ beat (?P<step>\\d+) ~(?P<loss>{number})'
 text = "@@ beat 1 ~2.5"
 steps.1 = { loss = 2.5 }
 """
+EVIDENCE_KIND = """
+import re
+from runwatch.evidence.kind import EvidenceKind, Files
+from runwatch.evidence.report import Fault, Identity, RankReport
+from runwatch.model.findings import Evidence
+
+class Confession(EvidenceKind):
+    name = "confession"
+    place = Files((("{home}/{pid}.confession",),))
+    gathered_path = re.compile("[.]confession$")
+
+    def read(self, reading):
+        fault = Fault("storage", "dropped the tape", Evidence(reading.data.decode()))
+        return [RankReport(Identity(rank=5), faults=(fault,))]
+"""
 SIGNATURE = """
 [[error]]
 kind = "storage"
@@ -211,6 +226,16 @@ def test_a_kind_of_metric_file_is_a_file_and_a_line(fork):
     (run,) = fork.snapshot("out")["runs"]
 
     assert (run["formats"], run["step"], run["latest"]["loss"]) == (["tally"], 4, 2.0)
+
+
+def test_a_kind_of_side_evidence_is_a_file(fork):
+    fork.add("evidence/kinds/confession.py", EVIDENCE_KIND)
+    (fork.folder / "collected").mkdir()
+    (fork.folder / "collected/7.confession").write_text("it slipped")
+
+    (run,) = fork.snapshot("collected")["runs"]
+
+    assert (run["cause"]["kind"], run["cause"]["rank"]) == ("storage", 5)
 
 
 def test_a_view_is_a_file_and_a_line(fork):

@@ -1,20 +1,17 @@
 """Parse side evidence as it arrives, and give each run its own."""
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runwatch.evidence.kind import all_kinds
 from runwatch.evidence.report import RankReport
+from runwatch.model.node_folders import node_folders
 from runwatch.model.problem import Problem
 from runwatch.model.readings import EvidenceReading, EvidenceSearch, LogId
 from runwatch.model.text import sanitize
 from runwatch.runs.job import Job, JobMember
 
-_NODE = re.compile(r"(?i)(?:worker|node|host|server|master)[._-]?\d[\w.-]*|(?:\d+\.){3}\d+")
-_NO_NODE = re.compile(r"(?i)(?:rank|device|attempt)?[._-]?\d+|debug|run|plog|logs?|tmp|dumps?")
 _ANSWERS_KEPT = 2  # of a tool or a socket, so that one can confirm the other
 
 
@@ -105,7 +102,7 @@ class EvidenceStore:
                 self._searched.pop((member.host, pid), None)
 
     def of_files(self, files: Sequence[ParsedEvidence]) -> RunEvidence:
-        nodes = _node_folders([file.id.path for file in files])
+        nodes = node_folders([file.id.path for file in files])
         reports = [
             _found(report, file, nodes[file.id.path], None)
             for file in files
@@ -170,16 +167,3 @@ def _problems(files: Sequence[ParsedEvidence]) -> dict[LogId, str]:
         ids[0]: f"{reason} (and {len(ids) - 1:,} more like it)" if len(ids) > 1 else reason
         for reason, ids in alike.items()
     }
-
-
-def _node_folders(paths: Sequence[str]) -> dict[str, str | None]:
-    """For each file, the folder that is named like a node, or else the first in which they part."""
-    folders = {path: os.path.normpath(path).split(os.sep)[:-1] for path in paths}
-    shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of lists)
-    nodes: dict[str, str | None] = {}
-    for path, parts in folders.items():
-        named = [part for part in parts[shared:] if _NODE.fullmatch(part)]
-        parting = [part for part in parts[shared : shared + 1] if not _NO_NODE.fullmatch(part)]
-        above = [part for part in reversed(parts[:shared]) if _NODE.fullmatch(part)]
-        nodes[path] = next(map(sanitize, (*named, *above, *parting)), None)
-    return nodes

@@ -18,8 +18,10 @@ from runwatch.model.readings import (
     HostStatus,
     ProcessReading,
 )
+from runwatch.model.snapshot import Snapshot
 from runwatch.outputs.recording.entries import from_frame, to_frame
 from runwatch.outputs.recording.masking import masked_evidence
+from runwatch.outputs.redaction.redactor import Redactor
 from runwatch.runs.cluster import Cluster
 from tests.support.scene import START, megatron_log, process
 
@@ -117,6 +119,16 @@ def test_a_healthy_run_is_never_asked_about_and_a_stalled_one_a_few_times():
     assert asked_at("running") == []
     assert asked_at("stalled") == [0, 5, 20, 80, 320, 920, 2120]
     assert asked_at("failed")[0] == 0
+
+
+def test_redaction_hides_the_nodes_folders():
+    redactor = Redactor()
+    for node in ("zebra7", "okapi8"):
+        redactor.add_reading(EvidenceReading(None, START, "note", f"c/{node}/n", b"", folder="c"))
+
+    redacted = redactor(Snapshot(START, notes=("zebra7 waits, says c/okapi8/n",)))
+
+    assert redacted.notes == ("HOST-2 waits, says c/HOST-1/n",)
 
 
 @pytest.mark.parametrize("protocol", [2, 4])

@@ -9,7 +9,8 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from runwatch.model.readings import HostStatus, JobReading, ProcessReading, Reading
+from runwatch.model.node_folders import node_folders
+from runwatch.model.readings import EvidenceReading, HostStatus, JobReading, ProcessReading, Reading
 from runwatch.model.snapshot import Snapshot
 from runwatch.model.steps import METRICS
 from runwatch.outputs.redaction.patterns import is_ordinary
@@ -106,6 +107,8 @@ class Redactor:
         self._name_count = 0  # how many names there were when the remembered texts were redacted
         self._texts: dict[str, str] = {}
         self._originals: dict[str, str] = {}
+        self._gathered: dict[str, set[str]] = {}  # the paths of side evidence, by named folder
+        self._has_new_paths = False
         self._walk = StringMapper(self._redact_field)
 
     def add_targets(self, *targets: str, user: str | None = None) -> None:
@@ -133,10 +136,15 @@ class Redactor:
                     self.add_targets(host)
         elif isinstance(reading, JobReading):
             self.add_targets(*reading.hosts)
+        elif isinstance(reading, EvidenceReading) and reading.folder:
+            with self._lock:
+                self._gathered.setdefault(reading.folder, set()).add(reading.path)
+                self._has_new_paths = True
 
     def __call__(self, snapshot: Snapshot) -> Snapshot:
         """A name that is met late in the walk may have been passed earlier, hence the loop."""
         with self._lock:
+            self._learn_node_folders()
             self._forget_if_outdated()
             redacted = self._walk(snapshot)
             while self._forget_if_outdated():
@@ -168,6 +176,12 @@ class Redactor:
         if field in ("id", "name", "host", "path", "") and redacted != text:
             self._originals.setdefault(redacted, text)
         return redacted
+
+    def _learn_node_folders(self) -> None:
+        if self._has_new_paths:
+            self._has_new_paths = False
+            for paths in self._gathered.values():
+                self.add_targets(*sorted(set(filter(None, node_folders(list(paths)).values()))))
 
     def _learn_host(self, host: str) -> None:
         if self._texts.get(host, host) == host:
