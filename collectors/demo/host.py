@@ -70,10 +70,15 @@ class SimulatedHost:
         for launch in self._launches:
             yield from launch.new_output(at)
 
-    def stacks(self, at: float) -> StackReading:
+    def stacks(self, at: float, seconds: int) -> StackReading:
+        """Samples are those of the seconds just past, so that nobody waits for a demo."""
         running = (launch for launch in self._launches if launch.running(at))
-        stacks = (processes.stack(each.job, rank, at) for each in running for rank in each.ranks)
-        return StackReading(self.name, at, tuple(stacks))
+        ranks = ((each.job, rank) for each in running for rank in each.ranks)
+        if seconds:
+            stacks = tuple(processes.samples(job, rank, at, seconds) for job, rank in ranks)
+        else:
+            stacks = tuple(processes.stack(job, rank, at) for job, rank in ranks)
+        return StackReading(self.name, at, stacks, seconds, at - seconds)
 
     def _sketch(self, at: float) -> Report:
         if len(self._sketches) < _SKETCHES:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runwatch.collectors.demo.job import SimulatedJob
 from runwatch.collectors.demo.noise import Noise
-from runwatch.model.stacks import Frame, Stack
+from runwatch.model.stacks import Frame, SampledStack, Samples, Stack
 from runwatch.model.system import Activity, Disk, System
 
 _MIB, _GIB = 1 << 20, 1 << 30
@@ -21,6 +21,14 @@ _IN_ALL_REDUCE = (Frame("all_reduce", f"{_TORCH}/distributed/distributed_c10d.py
 _IN_BACKWARD = (
     Frame("_engine_run_backward", f"{_TORCH}/autograd/graph.py", 841),
     Frame("backward", f"{_TORCH}/autograd/__init__.py", 354),
+)
+_IN_FORWARD = (Frame("forward", "/workspace/model.py", 212),)
+_SAMPLES_PER_S = 20
+_STEP = (  # the share of a step, the frames and the script's line
+    (0.52, _IN_BACKWARD, 163),
+    (0.33, _IN_FORWARD, 157),
+    (0.12, _IN_ALL_REDUCE, 171),
+    (0.03, _IN_THE_LOADER, 148),
 )
 
 
@@ -40,9 +48,25 @@ def stack(job: SimulatedJob, rank: int, at: float) -> Stack:
         line = 148
     else:
         inner, line = (_IN_ALL_REDUCE, 171) if at > job.stopped_at else (_IN_BACKWARD, 163)
+    return Stack(job.pid(rank), inner + _in_script(line))
+
+
+def samples(job: SimulatedJob, rank: int, at: float, seconds: int) -> Stack:
+    parts = [(share, inner + _in_script(line)) for share, inner, line in _STEP]
+    if at > job.stopped_at:
+        parts = [(1.0, stack(job, rank, at).frames)]
+    frames: list[Frame] = []
+    stacks = []
+    for share, part in parts:
+        positions = tuple(range(len(frames), len(frames) + len(part)))
+        stacks.append(SampledStack(round(share * seconds * _SAMPLES_PER_S), positions))
+        frames += part
+    return Stack(job.pid(rank), samples=Samples(tuple(frames), tuple(stacks)))
+
+
+def _in_script(line: int) -> tuple[Frame, ...]:
     script = "/workspace/train.py"
-    outer = (Frame("train_step", script, line), Frame("<module>", script, 241))
-    return Stack(job.pid(rank), inner + outer)
+    return Frame("train_step", script, line), Frame("<module>", script, 241)
 
 
 def system(job: SimulatedJob, host: int, at: float, pids: Sequence[int]) -> System:

@@ -28,7 +28,7 @@ class DemoSource:
         self._clock = clock
         self._hosts: list[SimulatedHost] = []
         self._read_at = -math.inf
-        self._owe_stacks: deque[SimulatedHost] = deque()
+        self._owe_stacks: deque[tuple[SimulatedHost, int]] = deque()
         self._stopping = False
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
@@ -43,9 +43,9 @@ class DemoSource:
         if self._thread:
             self._thread.join(_STOP_WAIT_S)
 
-    def take_stacks(self) -> int:
+    def take_stacks(self, seconds: int = 0) -> int:
         hosts = [host for host in self._hosts if host.has_ranks]
-        self._owe_stacks += hosts
+        self._owe_stacks += [(host, seconds) for host in hosts]
         self._wake.set()
         return len(hosts)
 
@@ -57,7 +57,8 @@ class DemoSource:
         elif not self._scenario.sketched or now - self._read_at >= _SKETCHED_INTERVAL_S:
             yield from self._readings(now)
         while self._owe_stacks:
-            yield self._owe_stacks.popleft().stacks(now)
+            host, seconds = self._owe_stacks.popleft()
+            yield host.stacks(now, seconds)
 
     def _opening(self, now: float) -> Iterator[Reading]:
         scenario = self._scenario

@@ -93,7 +93,7 @@ class Probe:
                     self._spawn(self._evidence.fetch, request)
                 elif request["kind"] == "stacks":
                     for pid in request["pids"]:
-                        self._spawn(self._stacks.take, request["id"], pid)
+                        self._spawn(self._stacks.take, request["id"], pid, request["seconds"])
         finally:
             self._calls.shut_down()
 

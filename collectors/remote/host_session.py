@@ -104,9 +104,9 @@ class HostSession:
         if channel := self._channel:
             channel.close()
 
-    def take_stacks(self) -> bool:
+    def take_stacks(self, seconds: int = 0) -> bool:
         if pids := self._jobs.pids:
-            self._stacks.request(pids)
+            self._stacks.request(pids, seconds)
         return bool(pids)
 
     def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:

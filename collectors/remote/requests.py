@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from runwatch.collectors.probe.frames import Message
-from runwatch.collectors.probe.stacks import DUMP_TIMEOUT_S, MAX_CONCURRENT_DUMPS
+from runwatch.collectors.probe.stacks import DUMP_TIMEOUT_S, MAX_CONCURRENT_DUMPS, SAMPLING_GRACE_S
 from runwatch.collectors.remote.connection import ProbeConnection, ProbeFrame
 from runwatch.collectors.remote.validation import validated
 from runwatch.model.problem import Problem
 from runwatch.model.readings import Reading, StackReading
-from runwatch.model.stacks import Frame, Stack
+from runwatch.model.stacks import Frame, SampledStack, Samples, Stack
 from runwatch.model.text import sanitize
 
 _RANGE_TIMEOUT_S = 15.0
@@ -99,30 +99,41 @@ class StackRequests:
                 pending.closed.set()
             self._open = {}
 
-    def request(self, pids: Sequence[int]) -> None:
-        threading.Thread(target=self._request, args=(pids,), name="stacks", daemon=True).start()
+    def request(self, pids: Sequence[int], seconds: int) -> None:
+        threading.Thread(
+            target=self._request, args=(pids, seconds), name="stacks", daemon=True
+        ).start()
 
     def handle(self, message: Message) -> None:
         if pending := self._open.get(message["id"]):
             frames = tuple(Frame(*frame) for frame in message["frames"])
-            stack = validated(Stack(message["pid"], frames, message["error"]))
+            stack = validated(Stack(message["pid"], frames, message["error"], _samples(message)))
             pending.stacks[stack.pid] = stack
             if len(pending.stacks) == len(pending.pids):
                 del self._open[message["id"]]
                 pending.closed.set()
 
-    def _request(self, pids: Sequence[int]) -> None:
-        pending = _PendingStacks(pids)
+    def _request(self, pids: Sequence[int], seconds: int) -> None:
+        pending, asked_at = _PendingStacks(pids), time.time()
         with self._lock:
             if connection := self._connection:
                 number = connection.new_id()
                 self._open[number] = pending
         if connection:
-            connection.send({"kind": "stacks", "id": number, "pids": pids})
-            pending.closed.wait(
-                math.ceil(len(pids) / MAX_CONCURRENT_DUMPS) * DUMP_TIMEOUT_S + _SLACK_S
-            )
+            connection.send({"kind": "stacks", "id": number, "pids": pids, "seconds": seconds})
+            dumps_s = math.ceil(len(pids) / MAX_CONCURRENT_DUMPS) * DUMP_TIMEOUT_S
+            sampling_s = seconds + SAMPLING_GRACE_S + DUMP_TIMEOUT_S
+            pending.closed.wait((sampling_s if seconds else dumps_s) + _SLACK_S)
         else:
             pending.error = _STACKS_LOST
         stacks = (pending.stacks.get(pid) or Stack(pid, error=pending.error) for pid in pids)
-        self._emit(StackReading(self._host, time.time(), tuple(stacks)))
+        self._emit(StackReading(self._host, time.time(), tuple(stacks), seconds, asked_at))
+
+
+def _samples(message: Message) -> Samples | None:
+    if not (samples := message.get("samples")):
+        return None
+    return Samples(
+        tuple(Frame(*frame) for frame in samples["frames"]),
+        tuple(SampledStack(count, tuple(positions)) for count, positions in samples["stacks"]),
+    )

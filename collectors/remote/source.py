@@ -76,8 +76,8 @@ class HostSource:
         for closer in closers:
             closer.join(max(0.0, deadline - time.monotonic()))
 
-    def take_stacks(self) -> int:
-        return sum(host.take_stacks() for host in self._hosts)
+    def take_stacks(self, seconds: int = 0) -> int:
+        return sum(host.take_stacks(seconds) for host in self._hosts)
 
     def fetch_evidence(self, request: EvidenceRequest) -> bool:
         host = self._by_name.get(request.host)

@@ -79,9 +79,9 @@ class SlurmSource:
         if allocation := self._allocation:
             allocation.hosts.stop()
 
-    def take_stacks(self) -> int:
+    def take_stacks(self, seconds: int = 0) -> int:
         allocation = self._allocation
-        return allocation.hosts.take_stacks() if allocation else 0
+        return allocation.hosts.take_stacks(seconds) if allocation else 0
 
     def fetch_evidence(self, request: EvidenceRequest) -> bool:
         allocation = self._allocation

@@ -68,7 +68,7 @@ def _run(**arguments: Any) -> ExitStatus:
 
 def _asks_for_report(options: Options) -> bool:
     """Whether `--once` is given, or a flag that implies it."""
-    flags = options.once, options.until_done, options.stacks
+    flags = options.once, options.until_done, options.stacks, options.profile
     output = options.format, options.output, options.fail_on
     return any(flags) or any(output) or options.duration is not None or options.steps is not None
 

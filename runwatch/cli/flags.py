@@ -100,6 +100,11 @@ _GROUPS = {
             multiple=True,
         ),
         _option("--stacks", "Take the ranks' Python stacks, with py-spy."),
+        _option(
+            "--profile S",
+            "Sample the stacks this long: where does the time go?",
+            type=click.IntRange(1, 600),
+        ),
     ),
     "Without the app": (
         _option("--once", "Read all there is, print a snapshot, and exit."),

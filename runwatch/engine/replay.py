@@ -54,6 +54,7 @@ class Replay(Watch):
         duration_s: float = 0,
         interrupted: Callable[[], bool] = lambda: False,
         stacks: bool = False,
+        profile_s: int = 0,
     ) -> Snapshot:
         """How things stood at the recording's end."""
         self._await_baselines(interrupted)

@@ -120,6 +120,7 @@ class Watch:
         self._started = False
         self._log_store: LogStore | None = None  # only a screen pages
         self._evidence_pending = 0
+        self._taking_stacks = threading.Lock()  # one request at a time
         self._stacks_pending = 0
         self._stacks_received = threading.Event()
 
@@ -142,6 +143,7 @@ class Watch:
         duration_s: float = 0,
         interrupted: Callable[[], bool] = lambda: False,
         stacks: bool = False,
+        profile_s: int = 0,
     ) -> Snapshot:
         """Read all there is, and go on for at least this long."""
         end = time.monotonic() + duration_s
@@ -156,10 +158,11 @@ class Watch:
             snapshot_at = min(end, time.monotonic() + _SETTLE_INTERVAL_S)
             self._process_until(lambda: interrupted() or time.monotonic() >= snapshot_at)  # noqa: B023
             snapshot = self._snapshot()
-        if stacks and self._ask_for_stacks():
-            give_up = time.monotonic() + _STACKS_TIMEOUT_S
-            done = self._stacks_received.is_set
-            self._process_until(lambda: interrupted() or done() or time.monotonic() > give_up)
+        if profile_s and self._ask_for_stacks(profile_s):
+            self._process_until_stacks(profile_s, interrupted)
+            snapshot = self._snapshot()
+        if stacks and self._ask_for_stacks(0):
+            self._process_until_stacks(0, interrupted)
             snapshot = self._snapshot()
         if self._evidence_pending > 0:
             give_up_at = time.monotonic() + _EVIDENCE_TIMEOUT_S
@@ -207,10 +210,11 @@ class Watch:
                 annotations = self._monitor.log_annotations(run_id, line_filter.log)
             yield from LineScanner(line_filter, annotations).scan(self._log_store, lines)
 
-    def take_stacks(self) -> bool:
-        asked = self._ask_for_stacks()
-        if asked:
-            self._stacks_received.wait(_STACKS_TIMEOUT_S)
+    def take_stacks(self, seconds: int = 0) -> bool:
+        with self._taking_stacks:
+            asked = not self._closed.is_set() and self._ask_for_stacks(seconds)
+            if asked:
+                self._stacks_received.wait(seconds + _STACKS_TIMEOUT_S)
         return asked
 
     def close(self) -> None:
@@ -224,18 +228,24 @@ class Watch:
         for sink in self._sinks:
             sink.close()
 
-    def _ask_for_stacks(self) -> bool:
+    def _ask_for_stacks(self, seconds: int) -> bool:
         with self._lock:
             self._stacks_received.clear()
-            self._ask_for_evidence(self._monitor.evidence_with_stacks())
+            if not seconds:
+                self._ask_for_evidence(self._monitor.evidence_with_stacks())
             capable = (source for source in self._sources if isinstance(source, StackSource))
-            self._stacks_pending = sum(source.take_stacks() for source in capable)
+            self._stacks_pending = sum(source.take_stacks(seconds) for source in capable)
             return self._stacks_pending > 0
 
     def _ask_for_evidence(self, requests: Sequence[EvidenceRequest]) -> None:
         for request in requests:
             capable = (source for source in self._sources if isinstance(source, EvidenceSource))
             self._evidence_pending += any(source.fetch_evidence(request) for source in capable)
+
+    def _process_until_stacks(self, seconds: int, interrupted: Callable[[], bool]) -> None:
+        give_up = time.monotonic() + seconds + _STACKS_TIMEOUT_S
+        done = self._stacks_received.is_set
+        self._process_until(lambda: interrupted() or done() or time.monotonic() > give_up)
 
     def _wait_for_change(self, timeout_s: float, loading: bool) -> None:
         """Routine readings do not end the wait, so that one snapshot covers all the hosts."""

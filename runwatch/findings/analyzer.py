@@ -10,6 +10,7 @@ from runwatch.findings.detector import Detector, all_detectors
 from runwatch.findings.detectors.hang import Hang
 from runwatch.findings.evaluation import eval_results
 from runwatch.findings.policy import Policy
+from runwatch.findings.profile import Profiler
 from runwatch.findings.run_state import end_time, is_end_time_sure
 from runwatch.findings.scheduler import scheduler_notes
 from runwatch.findings.stacks import group_stacks
@@ -37,6 +38,7 @@ class RunAnalyzer:
         self._revision: int | None = None
         self._errors = ErrorSummarizer()
         self._waits = WaitFollower()
+        self._profiler = Profiler()
         self._ended_at: float | None = None
         self._end_is_sure = False
         self._trend_inputs: object = None
@@ -90,6 +92,7 @@ class RunAnalyzer:
             findings=tuple(findings),
             cause=cause,
             stacks=group_stacks(run.members),
+            profile=self._profiler.update(run),
             notes=(*scheduler_notes(run, diagnosis.basis), *_notes(run, state, now)),
             settings={name: job_config[name] for name in SETTINGS if name in job_config},
             versions={name: job_config[name] for name in VERSIONS if name in job_config},

@@ -43,7 +43,10 @@ class Feed(Protocol):
     ) -> Iterator[Row | ScanProgress]:
         """The lines in the range that pass the filter, in its direction, fetched lazily."""
 
-    def take_stacks(self) -> bool:
-        """Return once they are in, for the next snapshot to show. False if no rank is in view."""
+    def take_stacks(self, seconds: int = 0) -> bool:
+        """Return once they are in, for the next snapshot to show. False if no rank is in view.
+
+        With `seconds`, they are sampled for that long and make the run's profile.
+        """
 
     def close(self) -> None: ...

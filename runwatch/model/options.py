@@ -28,6 +28,7 @@ class Options:
     interval: float = 2.0
     hang_after: float | None = None
     stacks: bool = False
+    profile: int | None = None
     once: bool = False
     duration: float | None = None
     format: str | None = None

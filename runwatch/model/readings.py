@@ -140,6 +140,8 @@ class StackReading:
     host: str
     at: float
     stacks: tuple[Stack, ...]
+    sampled_s: int = 0  # if not 0, the stacks hold samples in place of frames
+    asked_at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,9 +284,9 @@ class Source(Protocol):
 
 @runtime_checkable
 class StackSource(Protocol):
-    """A source that can also dump its ranks' Python stacks."""
+    """A source that can also dump or sample its ranks' Python stacks."""
 
-    def take_stacks(self) -> int:
+    def take_stacks(self, seconds: int = 0) -> int:
         """Ask each host with ranks, and return at once how many StackReadings will follow."""
 
 

@@ -15,7 +15,7 @@ from runwatch.model.findings import Cause, Finding
 from runwatch.model.job_config import JobConfig
 from runwatch.model.playback import Position
 from runwatch.model.readings import HostState, LogId
-from runwatch.model.stacks import Stacks
+from runwatch.model.stacks import Profile, Stacks
 from runwatch.model.staleness import DEFAULT_INTERVAL_S, stale_after_s
 from runwatch.model.steps import Series, StepRange, StepTable
 from runwatch.model.system import System
@@ -138,6 +138,7 @@ class Run:
     cause: Cause | None = None
     outliers: tuple[Outlier, ...] = ()  # among its ranks' devices; no alarm by themselves
     stacks: Stacks | None = None  # only if they were asked for
+    profile: Profile | None = None  # likewise
     comparison: Comparison | None = None
     notes: tuple[str, ...] = ()  # limits of this view: "8 of 64 ranks seen; …"
     settings: JobConfig = field(default_factory=dict)  # only what a log or command line states

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from runwatch.model.devices import Device
 from runwatch.model.metrics import GAUGED
 from runwatch.model.readings import DeviceReading, LogId, RankProcess
-from runwatch.model.stacks import Stack
+from runwatch.model.stacks import Frame, Stack
 from runwatch.runs.activity import ActivityHistory
 from runwatch.runs.device_placement import Placement, find_same_device, place_rank
 from runwatch.runs.history import History
@@ -17,6 +17,16 @@ _DEVICE_HISTORY_POINTS = 128  # points; three such histories for each of 8,192 r
 
 def _device_history() -> dict[str, History]:
     return {metric.name: History(_DEVICE_HISTORY_POINTS) for metric in GAUGED}
+
+
+@dataclass(frozen=True, eq=False)
+class RankSamples:
+    """One rank's answer to a request for a profile."""
+
+    asked_at: float
+    duration_s: int
+    stacks: tuple[tuple[int, tuple[Frame, ...]], ...]  # how often each was seen
+    error: str | None
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +50,7 @@ class JobMember:
     activity: ActivityHistory = field(default_factory=ActivityHistory)
     stack: Stack | None = None
     stack_at: float = 0.0
+    samples: RankSamples | None = None
 
     def update_device(self, reading: DeviceReading, same_pids: bool) -> None:
         if reading.at == self.device_read_at or not reading.devices:
@@ -103,7 +114,7 @@ class Job:
             host, process
         )
         if (member.host, *process_key(member.process)) != (host, *process_key(process)):
-            member.activity, member.stack = ActivityHistory(), None
+            member.activity, member.stack, member.samples = ActivityHistory(), None, None
             member.former_pids = (*member.former_pids[-7:], member.process.pid)
             member.device, member.device_read_at, member.max_device_count = None, None, 0
         member.host, member.process, member.gone_at = host, process, None

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from runwatch.model.readings import DeviceReading, ProcessReading, RankProcess, StackReading
-from runwatch.model.stacks import Frame, Stack
+from runwatch.model.stacks import Frame, Samples, Stack
 from runwatch.model.text import sanitize
 from runwatch.runs.device_placement import pids_are_comparable
-from runwatch.runs.job import Job, JobMember, process_key
+from runwatch.runs.job import Job, JobMember, RankSamples, process_key
 
 _Launch = tuple[int, float, str | None]  # the launcher's pid and start time, and the rendezvous
 _MAX_IDLE_LAUNCHES = 8  # on a host; an elastic launcher is without ranks between two attempts
@@ -95,11 +95,14 @@ class JobTracker:
     def update_stacks(self, reading: StackReading) -> None:
         stacks = {stack.pid: stack for stack in reading.stacks}
         for member in self._members_on(reading.host):
-            if stack := stacks.get(member.process.pid):
-                frames = tuple(
-                    Frame(sanitize(f.function), sanitize(f.file), f.line) for f in stack.frames
-                )
-                member.stack = Stack(stack.pid, frames, stack.error and sanitize(stack.error))
+            if not (stack := stacks.get(member.process.pid)):
+                continue
+            error = stack.error and sanitize(stack.error)
+            if reading.sampled_s:
+                sampled = tuple(_counted_stacks(stack.samples)) if stack.samples else ()
+                member.samples = RankSamples(reading.asked_at, reading.sampled_s, sampled, error)
+            else:
+                member.stack = Stack(stack.pid, _sanitized(stack.frames), error)
                 member.stack_at = reading.at
 
     def _has_rebooted(self, reading: ProcessReading) -> bool:
@@ -195,3 +198,15 @@ def _is_loopback(address: str) -> bool:
     except ValueError:
         return address.partition(".")[0] == "localhost"
     return parsed.is_loopback or parsed.is_unspecified
+
+
+def _sanitized(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    return tuple(Frame(sanitize(f.function), sanitize(f.file), f.line) for f in frames)
+
+
+def _counted_stacks(samples: Samples) -> Iterator[tuple[int, tuple[Frame, ...]]]:
+    frames = _sanitized(samples.frames)
+    for stack in samples.stacks:
+        known = tuple(frames[each] for each in stack.positions if 0 <= each < len(frames))
+        if known and stack.count > 0:
+            yield stack.count, known

@@ -107,6 +107,23 @@ def test_a_sleeping_rank_is_named_and_its_stack_says_where(cluster):
     assert run["stacks"]["summary"].startswith("3 ranks wait in all_reduce; rank 3 is in fetch")
 
 
+def test_a_profile_names_nobody_in_a_healthy_job_and_then_the_slowed_rank(cluster):
+    hosts = [cluster.add_host(name) for name in ("node01", "node02")]
+    start_torchrun(hosts, "--pause", "0.8")
+
+    (healthy,) = cluster.snapshot("node01", "node02", "--profile", "8")["runs"]
+    (hosts[1].home / "fault.2").write_text("slow")
+    (slowed,) = cluster.snapshot("node01", "node02", "--profile", "12")["runs"]
+
+    assert "straggler" not in alarms(healthy)
+    assert healthy["profile"]["summary"].startswith("the 4 ranks spend their time alike")
+    assert "in main (train.py:" in healthy["profile"]["summary"]
+    (finding,) = (each for each in slowed["findings"] if each["kind"] == "straggler")
+    assert (finding["ranks"], finding["host"]) == ([2], "node02")
+    assert "in decode_images (train.py:" in finding["summary"]
+    assert [group["ranks"] for group in slowed["profile"]["groups"]] == [[2], [0, 1, 3]]
+
+
 def test_buffered_output_and_a_long_checkpoint_raise_nothing(cluster):
     job = Watched(cluster, "--buffered", "--checkpoint-at", "50")
 

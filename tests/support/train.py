@@ -24,9 +24,15 @@ def fetch_batch(rank):
         raise KeyError("labels")
     if fault == "segfault":
         ctypes.string_at(0)
+    if fault == "slow":
+        decode_images()
     if fault == "sleep":
         time.sleep(3600)
     return torch.randn(512, 16) * (float("nan") if fault == "nan" else 1)
+
+
+def decode_images():
+    time.sleep(2)
 
 
 def save_checkpoint(seconds):
@@ -58,11 +64,12 @@ def main(options):
             print(f"step {step}/{STEPS} | loss {loss.item():.4f} | lr 1e-4")
         if rank == 0 and step == options.checkpoint_at:
             save_checkpoint(seconds=26)
-        time.sleep(0.2)
+        time.sleep(options.pause)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--buffered", action="store_true")
     parser.add_argument("--checkpoint-at", type=int)
+    parser.add_argument("--pause", type=float, default=0.2)
     main(parser.parse_args())

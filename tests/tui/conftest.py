@@ -39,7 +39,8 @@ class FakeFeed:
     def read_log(self, run_id, line_filter, lines):
         return (LogLine(number, f"the text of line {number}") for number in lines)
 
-    def take_stacks(self):
+    def take_stacks(self, seconds=0):
+        self.sampled_s = seconds
         self.stacks_asked += 1
         answer = self.stacks_answers.get()
         if self.closed:

@@ -31,6 +31,11 @@ class Answered(Message):
 
 class StacksView(View):
     BINDINGS: ClassVar[list[BindingType]] = [BACK]
+    SUBJECT: ClassVar[str] = "stacks"
+    PANE_TITLE: ClassVar[str] = "stacks, innermost call first"
+    KEY: ClassVar[str] = "s"
+    SAMPLED_S: ClassVar[int] = 0
+    ASKING: ClassVar[str] = "Taking the ranks' stacks…"
 
     _asking = True  # from the start, so that a key that repeats asks once
     _rank_in_view = True
@@ -41,7 +46,7 @@ class StacksView(View):
         yield TitleBar()
         yield TextPane("notices")
         with ScrollPane():
-            yield TextPane("stacks", title="stacks, innermost call first")
+            yield TextPane("stacks", title=self.PANE_TITLE)
         yield Footer()
 
     def on_mount(self) -> None:
@@ -53,8 +58,14 @@ class StacksView(View):
         self.redraw()
 
     def text_to_copy(self) -> str | None:
-        stacks = self.run.stacks if self.run else None
-        return lines(_in_full(stacks)).plain if stacks else None
+        return lines(self.body()).plain or None
+
+    def taken_at(self) -> float | None:
+        return self.run.stacks.taken_at if self.run and self.run.stacks else None
+
+    def body(self) -> Iterator[Content]:
+        if self.run and self.run.stacks:
+            yield from _in_full(self.run.stacks)
 
     def revisit(self) -> None:
         if not self._asking:
@@ -64,7 +75,7 @@ class StacksView(View):
 
     @work(thread=True)
     def _ask(self) -> None:
-        self.post_message(Answered(self.feed.take_stacks()))
+        self.post_message(Answered(self.feed.take_stacks(self.SAMPLED_S)))
 
     def on_answered(self, message: Answered) -> None:
         self._asking, self._rank_in_view = False, message.rank_in_view
@@ -72,31 +83,26 @@ class StacksView(View):
         self.redraw()
 
     def draw(self, snapshot: Snapshot) -> None:
-        run = self.run
-        stacks = run.stacks if run else None
-        self.query_one(TitleBar).show(snapshot, run, "stacks")
+        self.query_one(TitleBar).show(snapshot, self.run, self.SUBJECT)
         width = self.size.width - _FRAME
-        self.query_one("#notices", TextPane).show(
-            wrap_hanging(self._status(stacks, snapshot), width)
-        )
-        self.query_one("#stacks", TextPane).show(
-            wrap_hanging(_in_full(stacks), width) if stacks else []
-        )
+        self.query_one("#notices", TextPane).show(wrap_hanging(self._status(snapshot), width))
+        self.query_one("#stacks", TextPane).show(wrap_hanging(self.body(), width))
 
-    def _status(self, stacks: Stacks | None, snapshot: Snapshot) -> Iterator[Content]:
+    def _status(self, snapshot: Snapshot) -> Iterator[Content]:
+        taken_at = self.taken_at()
         if snapshot.replay:
             yield marked("info", "No stacks can be taken in a replay; only recorded ones show")
         elif self._paused and snapshot is self._outdated:
             yield marked("info", "The screen is paused; space shows the new stacks")
         elif self._asking or snapshot is self._outdated:
-            yield Content.styled("  Taking the ranks' stacks…", "$accent")
+            yield Content.styled(f"  {self.ASKING}", "$accent")
         elif not self._rank_in_view:
             yield marked("info", f"No stacks were taken: {NO_RANK_FOR_STACKS}")
-        elif stacks is None:
-            yield marked("info", "No stacks came in for this run; s asks again")
-        if stacks:
-            again = "" if snapshot.replay else "; s takes new ones"
-            yield muted(f"  Taken {age(snapshot.taken_at - stacks.taken_at)} ago{again}")
+        elif taken_at is None:
+            yield marked("info", f"No stacks came in for this run; {self.KEY} asks again")
+        if taken_at is not None:
+            again = "" if snapshot.replay else f"; {self.KEY} takes new ones"
+            yield muted(f"  Taken {age(max(snapshot.taken_at - taken_at, 0))} ago{again}")
 
 
 def _in_full(stacks: Stacks) -> Iterator[Content]:

@@ -42,8 +42,8 @@ def run_headless(options: Options) -> ExitStatus:
 
 
 def _event_format(options: Options) -> str:
-    if options.once or options.stacks:
-        flag = "--once" if options.once else "--stacks"
+    for_one = {"--once": options.once, "--stacks": options.stacks, "--profile": options.profile}
+    if flag := next(filter(for_one.get, for_one), None):
         raise Problem(f"{flag} is for one snapshot, and --headless prints events; choose one")
     is_json = (options.output or "").lower().endswith(_JSON_LINES)
     format = options.format or ("json" if is_json else format_for(options.output))

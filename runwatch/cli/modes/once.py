@@ -27,11 +27,13 @@ def run_once(options: Options) -> ExitStatus:
         if options.until_done:
             loop.run_until_done(interrupted)
         duration_s = 0 if options.until_done else options.duration or 0
-        snapshot = watch.settle(duration_s, interrupted, stacks=options.stacks)
+        snapshot = watch.settle(duration_s, interrupted, options.stacks, options.profile or 0)
     for message in problem_messages(snapshot):
         print_message(message)
     if options.stacks and not any(run.stacks for run in snapshot.runs):
         print_message(f"no stacks were taken: {_why_no_stacks(snapshot, options)}")
+    if options.profile and not any(run.profile for run in snapshot.runs):
+        print_message(f"no profile was taken: {_why_no_stacks(snapshot, options)}")
     format = options.format or format_for(options.output)
     # A script still wants to know each host's state; a person has just been told.
     no_such_run = options.run is not None and not (snapshot.runs or snapshot.hosts)

@@ -1,8 +1,8 @@
-"""A device that stands apart from its peers while the run steps. Step times cannot show it."""
+"""A rank that holds the others back, by its device or by a profile. Step times cannot show it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from runwatch.findings.machine.periodic import (
     single_host,
 )
 from runwatch.findings.outliers import PeerComparison
+from runwatch.findings.profile import LeastWaiting, Profiler
 from runwatch.model.devices import MIN_PEERS, Device
 from runwatch.model.findings import Evidence, Finding
+from runwatch.model.stacks import Profile
 from runwatch.model.steps import Floats, Ints
 from runwatch.model.units import duration, named_ranks
 from runwatch.runs.job import JobMember
@@ -29,6 +31,8 @@ _SPACING_S = 10.0
 _SMOOTHING = 0.25
 _MIN_ALIKE_SAMPLES = 12
 _BUSY_PERCENT = 50
+_SATURATED_PERCENT = 90
+_MIN_PROFILED_STEPS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +68,9 @@ class Straggler(Detector):
         self._alike_samples = np.empty((0, 3))  # how many samples in a row found it like its peers
         self._polled_at = 0.0
         self._cached_findings: tuple[Finding, ...] = ()
+        self._profiler = Profiler()
+        self._profile: Profile | None = None
+        self._profiled: Finding | None = None
 
     def check(self, run: RunData, now: float) -> Sequence[Finding]:
         # At a long interval, one reading must not count as many samples.
@@ -76,7 +83,39 @@ class Straggler(Detector):
                     members_with_fresh_device(run, now), now, has_steps=run.step is not None
                 )
             self._cached_findings = tuple(self._findings())
-        return self._cached_findings
+        if (profile := self._profiler.update(run)) is not self._profile:
+            self._profile = profile
+            self._profiled = profile and self._judge_profile(run, profile, now)
+        if not (self._profile and self._profiled):
+            return self._cached_findings
+        is_recent = now - self._profile.taken_at <= self.lasting_s and not run.ended_at
+        return _joined(replace(self._profiled, active=is_recent), self._cached_findings)
+
+    def _judge_profile(self, run: RunData, profile: Profile, now: float) -> Finding | None:
+        spans_steps = profile.duration_s >= _MIN_PROFILED_STEPS * (run.pace_s or 0)
+        slow = [each for each in self._profiler.least_waiting if not _waits_for_device(each)]
+        if not (slow and spans_steps and _is_training(run, now)):
+            return None
+        ranks = rank_numbers(each.member for each in slow)
+        first = "it" if len(slow) == 1 else f"rank {slow[0].member.process.rank}"
+        return Finding(
+            kind=self.kind,
+            severity="warning",
+            summary=capitalize_first(
+                f"{named_ranks(ranks)} held the others back in a profile of "
+                f"{profile.duration_s} s: {first} {slow[0]}"
+            ),
+            advice=(
+                "All ranks wait for the slowest. See why that code takes longer there: "
+                "its data, its storage, its CPU, or work that only it does."
+            ),
+            evidence=tuple(
+                Evidence(f"rank {each.member.process.rank} on {each.member.host} {each}")
+                for each in slow[:MAX_EVIDENCE]
+            ),
+            ranks=ranks,
+            host=single_host(each.member.host for each in slow),
+        )
 
     def _compare_all(self, members: Sequence[JobMember], now: float, has_steps: bool) -> None:
         models: defaultdict[str | None, dict[JobMember, Device]] = defaultdict(dict)
@@ -135,9 +174,7 @@ class Straggler(Detector):
             first, lags = group[0], [episode.details for episode in group]
             ranks = rank_numbers(lag.member for lag in lags)
             device = device_label(first.details.member)
-            advice = (
-                "All ranks wait for the slowest. Take the stacks, and look at its data and CPU."
-            )
+            advice = "All ranks wait for the slowest. Use --profile, or `p` in the app, to see why."
             if first.details.figure == _CLOCK:
                 advice = "Have its cooling, power limit and set clocks checked, or leave it out."
             yield Finding(
@@ -156,6 +193,29 @@ class Straggler(Detector):
                 host=single_host(lag.member.host for lag in lags),
                 active=first.active,
             )
+
+
+def _waits_for_device(slow: LeastWaiting) -> bool:
+    """A slow host leaves its device idle. Beside a busy one, it is in a call such as `item`."""
+    device = slow.member.device
+    return device is not None and (device.util_percent or 0) >= _SATURATED_PERCENT
+
+
+def _joined(profiled: Finding, by_device: Sequence[Finding]) -> list[Finding]:
+    """What the devices show now of the same ranks becomes the profile's evidence."""
+    others = []
+    for finding in by_device:
+        if finding.active and set(finding.ranks) & set(profiled.ranks):
+            profiled = replace(
+                profiled,
+                ranks=tuple(sorted({*profiled.ranks, *finding.ranks})),
+                host=profiled.host if profiled.host == finding.host else None,
+                evidence=profiled.evidence + finding.evidence,
+                active=True,
+            )
+        else:
+            others.append(finding)
+    return [profiled, *others]
 
 
 def _is_training(run: RunData, now: float) -> bool:

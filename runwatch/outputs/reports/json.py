@@ -14,7 +14,7 @@ from runwatch.model.findings import Finding
 from runwatch.model.metrics import DEVICE_METRICS, DeviceMetric, is_count
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
-from runwatch.model.stacks import Stacks
+from runwatch.model.stacks import Profile, Stacks
 from runwatch.model.text import sanitize
 from runwatch.model.training import Launch, Training
 from runwatch.model.wall_time import wall_time
@@ -154,6 +154,7 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "cause": asdict(run.cause) if run.cause else None,
         "comparison": _comparison(run.comparison) if run.comparison else None,
         "stacks": _stacks(run.stacks, now) if run.stacks else None,
+        "profile": _profile(run.profile, now) if run.profile else None,
         "notes": run.notes,
     }
 
@@ -226,6 +227,16 @@ def finding_json(finding: Finding) -> Json:
         "advice": finding.advice,
         "evidence": [{**_log(e.log), "line": e.line, "text": e.text} for e in finding.evidence],
         "symptoms": [finding_json(symptom) for symptom in finding.symptoms],
+    }
+
+
+def _profile(profile: Profile, now: float) -> Json:
+    return {
+        "age_s": _age(profile.taken_at, now),
+        "duration_s": profile.duration_s,
+        "summary": profile.summary,
+        "groups": [asdict(group) for group in profile.groups],
+        "problems": profile.problems,
     }
 
 

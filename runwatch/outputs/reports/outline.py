@@ -28,7 +28,7 @@ from runwatch.outputs.reports.job_config import job_config_blocks
 from runwatch.outputs.reports.performance import performance_blocks
 from runwatch.outputs.reports.recovery import recovery_sentence
 from runwatch.outputs.reports.run_list import RunRow, run_list_blocks, run_rows, run_total
-from runwatch.outputs.reports.stacks import stack_blocks
+from runwatch.outputs.reports.stacks import profile_blocks, stack_blocks
 from runwatch.outputs.reports.training import training_blocks
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
 from runwatch.outputs.reports.wording import (
@@ -105,8 +105,7 @@ def _run(run: Run, snapshot: Snapshot, detailed: bool) -> Iterator[Block]:
     if run.findings:
         yield Heading(3, "Findings")
         yield from _findings(run.findings)
-    if run.stacks:
-        yield from stack_blocks(run.stacks, snapshot.taken_at)
+    yield from _stacks(run, snapshot.taken_at)
     if detailed:
         yield from curves(run)
         yield from job_config_blocks(run, snapshot)
@@ -118,6 +117,13 @@ def _run(run: Run, snapshot: Snapshot, detailed: bool) -> Iterator[Block]:
     if run.logs:
         yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")
         yield Lines(limit_lines(6, (sanitize(str(log)) for log in run.logs)))
+
+
+def _stacks(run: Run, now: float) -> Iterator[Block]:
+    if run.profile:
+        yield from profile_blocks(run.profile, now)
+    if run.stacks:
+        yield from stack_blocks(run.stacks, now)
 
 
 def _cause(cause: Cause) -> str:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from runwatch.model.stacks import Profile, ProfileGroup, ProfilePlace, Shares
 from tests.support.snapshots import NOW, healthy, hung, no_runs
 
 
@@ -42,3 +43,17 @@ async def test_with_no_run_nothing_is_asked(watching):
         await terminal.press("s")
         await terminal.sees("No run has been found")
         assert terminal.feed.stacks_asked == 0
+
+
+async def test_p_samples_and_shows_the_shares(watching):
+    places = (ProfilePlace("in augment (data.py:31)", 0.75),)
+    group = ProfileGroup((0, 1), 400, Shares(0.25, 0, 0, 0, 0.75), places)
+    (run,) = healthy().runs
+    run = replace(run, profile=Profile(NOW - 3, 10, "they are alike", (group,)))
+    async with watching(healthy()) as terminal:
+        await terminal.press("p")
+        await terminal.sees("Sampling the ranks' stacks for 10 s")
+        terminal.feed.stacks_answers.put(True)
+        await terminal.receive(replace(healthy(), runs=(run,)))
+        await terminal.sees("they are alike", "WAITING", "25%", "75% in augment (data.py:31)")
+        assert terminal.feed.sampled_s == 10
