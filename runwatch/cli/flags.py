@@ -102,7 +102,7 @@ _GROUPS = {
         _option("--stacks", "Take the ranks' Python stacks, with py-spy."),
         _option(
             "--profile S",
-            "Sample the stacks this long: where does the time go?",
+            "Sample the stacks to see where the time goes.",
             type=click.IntRange(1, 600),
         ),
     ),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from runwatch.collectors.probe.activity import ActivityMeter, interpreter_flags
 from runwatch.collectors.probe.procfs import Image, Process
-from runwatch.collectors.probe.stacks import main_frames
+from runwatch.collectors.probe.stacks import main_frames, main_samples
 from runwatch.collectors.remote.host_session import HostPlan
 from runwatch.collectors.remote.source import HostSource
 from runwatch.model.readings import HostStatus, ProcessReading, StackReading
@@ -71,8 +71,8 @@ def later(heard):
     return heard.rank()
 
 
-def stack(heard):
-    assert heard.source.take_stacks() == 1
+def stack(heard, seconds=0):
+    assert heard.source.take_stacks(seconds) == 1
     return answer(heard)
 
 
@@ -141,13 +141,25 @@ def test_py_spy_beside_the_ranks_python_reads_a_stopped_rank(watch, find_python)
         missing("py-spy", "pip install py-spy")
     with watch(f"RANK {sys.executable} train.py", here(python=find_python())) as heard:
         os.kill(later(heard).pid, signal.SIGSTOP)
-        taken = stack(heard)
+        taken, sampled = stack(heard), stack(heard, seconds=1)
     if taken.error and "ptrace_scope" in taken.error:
         missing("leave to trace processes", "sysctl kernel.yama.ptrace_scope=0")
     assert [(frame.function, frame.line) for frame in taken.frames] == [
         ("load_batch", 5),
         ("<module>", 14),
     ]
+    assert sampled.samples.frames == taken.frames
+
+
+def test_a_sampler_that_overruns_is_interrupted_and_its_samples_count(watch, tmp_path):
+    py_spy = tmp_path / ".local/bin/py-spy"
+    with watch() as heard:
+        assert "pip install py-spy" in stack(heard, seconds=1).error
+        install(py_spy, "echo 'Permission Denied: Try running again with sudo' >&2; exit 1")
+        assert "SYS_PTRACE" in stack(heard, seconds=1).error
+        report = 'echo "thread (1): MainThread;f ($2:3) 9"; exit'
+        install(py_spy, f"trap '{report}' INT; while :; do sleep 0.1; done")
+        assert list(map(str, stack(heard, seconds=1).samples.frames)) == ["f (--nonblocking:3)"]
 
 
 def test_each_failure_of_py_spy_has_its_remedy(watch, tmp_path):
@@ -190,6 +202,12 @@ JSON = st.recursive(
 def test_any_dump_gives_whole_frames_or_none(dump):
     frames = main_frames(json.dumps(dump).encode(), 1) or []
     assert all(list(map(type, frame)) == [str, str, int] for frame in frames)
+
+
+@given(st.lists(st.sampled_from([b"thread (1)", b";", b"f (a:3)", b" 7", b"\n", b"\xff", b"(:"])))
+def test_any_record_gives_whole_stacks(pieces):
+    samples = main_samples(b"thread (1);" + b"".join(pieces), 1)
+    assert all(max(stack) < len(samples["frames"]) for _, stack in samples["stacks"])
 
 
 @pytest.mark.parametrize(
