@@ -12,9 +12,9 @@ _VIEW_SPECS = {
     "map": ("m", "map.view:MapView", "Every device of the cluster, the odd ones marked"),
     "log": ("l", "log.view:LogView", "Page through the logs, search them, and jump to errors"),
     "stacks": ("s", "stacks:StacksView", "Take the ranks' Python stacks with py-spy"),
-    "profile": ("p", "profile:ProfileView", "Sample the stacks: where does the time go?"),
     "training": ("T", "training:TrainingView", "All launches of this training, and its goodput"),
     "runs": ("a", "home.view:Home", "All runs, and the free devices"),
+    "profile": ("p", "profile:ProfileView", "Sample the stacks: where does the time go?"),
 }
 
 VIEWS: dict[str, tuple[str, type[View], str]] = {

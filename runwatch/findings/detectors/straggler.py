@@ -85,7 +85,7 @@ class Straggler(Detector):
             self._cached_findings = tuple(self._findings())
         if (profile := self._profiler.update(run)) is not self._profile:
             self._profile = profile
-            self._profiled = profile and self._judge_profile(run, profile, now)
+            self._profiled = self._judge_profile(run, profile, now) if profile else None
         if not (self._profile and self._profiled):
             return self._cached_findings
         is_recent = now - self._profile.taken_at <= self.lasting_s and not run.ended_at

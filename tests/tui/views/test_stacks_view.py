@@ -57,3 +57,5 @@ async def test_p_samples_and_shows_the_shares(watching):
         await terminal.receive(replace(healthy(), runs=(run,)))
         await terminal.sees("they are alike", "WAITING", "25%", "75% in augment (data.py:31)")
         assert terminal.feed.sampled_s == 10
+        await terminal.press("s")
+        await terminal.sees("Taking the ranks' stacks")
