@@ -19,7 +19,6 @@ _TEXTS = {0x8C: 1, ord("X"): 4, ord("U"): 1, ord("T"): 4}  # the bytes that give
 _PUTS = {ord("q"): 1, ord("r"): 4}
 _GETS = {ord("h"): 1, ord("j"): 4}
 _SKIPPED = {0x80: 1, 0x95: 8}  # the protocol's number, and a frame's length
-_SHORT_TUPLES = {0x85: 1, 0x86: 2, 0x87: 3}
 
 
 def load_plain(data: bytes) -> object:
@@ -50,6 +49,9 @@ class _Loader:
             ord("e"): lambda: self._extend(self._since_mark()),
             ord("s"): lambda: self._update(self._last(2)),
             ord("u"): lambda: self._update(self._since_mark()),
+            0x85: lambda: self._add_tuple(self._last(1)),
+            0x86: lambda: self._add_tuple(self._last(2)),
+            0x87: lambda: self._add_tuple(self._last(3)),
             0x8A: self._add_long,
             0x94: lambda: self._memo.update({len(self._memo): self._stack[-1]}),
         }
@@ -72,8 +74,6 @@ class _Loader:
                 self._memo[self._unsigned(_PUTS[code])] = self._stack[-1]
             elif code in _CONSTANTS:
                 self._stack.append(_CONSTANTS[code])
-            elif code in _SHORT_TUPLES:
-                self._add_tuple(self._last(_SHORT_TUPLES[code]))
             elif code in _SKIPPED:
                 self._take(_SKIPPED[code])
             elif code == ord("."):

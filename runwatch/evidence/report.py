@@ -28,10 +28,11 @@ class Operation:
 
 @dataclass(frozen=True, slots=True)
 class Peer:
-    """Another process, by its number in a group, its address, or both."""
+    """Another process, by its number in a group, its address, or its rank."""
 
     rank_in_group: int | None = None
     address: str | None = None
+    rank: int | None = None  # in the whole job
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class Membership:
     completed: int | None = None
     operations: Mapping[int, Operation] = field(default_factory=dict)  # the recent ones, by number
     evidence: Evidence | None = None
+    spans_job: bool = False  # every rank is a member
 
 
 @dataclass(frozen=True, slots=True)

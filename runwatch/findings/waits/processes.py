@@ -26,8 +26,11 @@ class Process:
 class Processes:
     """Every process that reported, and those that they name."""
 
-    def __init__(self, reports: Iterable[tuple[str | None, RankReport]]) -> None:
+    def __init__(
+        self, reports: Iterable[tuple[str | None, RankReport]], world_size: int = 0
+    ) -> None:
         """Each report comes with its host."""
+        self._all_ranks = tuple(range(world_size))
         self.reporting = [_merged(alike) for alike in _by_process(_of_last_launch(reports))]
         self.groups: defaultdict[str, list[Process]] = defaultdict(list)
         self._ranks_in: dict[str, tuple[int, ...]] = {}
@@ -44,6 +47,8 @@ class Processes:
 
         An address inside a server recurs on every server, so means the one on `host`.
         """
+        if peer.rank is not None:
+            return self.of_rank(peer.rank)
         owners = self._at_address.get(peer.address or "", [])
         if len(owners) > 1:
             owners = [each for each in owners if each.host == host]
@@ -66,8 +71,8 @@ class Processes:
         """The members of which no report tells how far they came there."""
         present = self.groups[group]
         if ranks := self._ranks_in.get(group):
-            members = map(self.of_rank, ranks)
-            return [each for each in members if group not in each.memberships]
+            placed = {each for each in present if each.memberships[group].begun is not None}
+            return [each for each in map(self.of_rank, ranks) if each not in placed]
         if len(present) < max((each.memberships[group].size or 0 for each in present), default=0):
             return [Process(has_report=False, alias=f"the other members of {group}")]
         return []
@@ -79,8 +84,8 @@ class Processes:
             self._at_address[address].append(process)
         for group, membership in process.memberships.items():
             self.groups[group].append(process)
-            if membership.members:
-                self._ranks_in[group] = membership.members
+            lists = (membership.members, self._all_ranks if membership.spans_job else ())
+            self._ranks_in[group] = max(self._ranks_in.get(group, ()), *lists, key=len)
             if membership.rank_in_group is not None:
                 self._known[group, membership.rank_in_group] = process
 

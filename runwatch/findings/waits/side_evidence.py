@@ -99,7 +99,9 @@ def _stepped_at(run: RunData) -> float | None:
 def _follow(run: RunData) -> Finding | None:
     evidence, since = run.evidence, _stepped_at(run) or 0
     current = [told for each in evidence.reports if (told := _since_last_step(each, since))]
-    processes = Processes((_host(each, run), _identified(each)) for each in current)
+    processes = Processes(
+        ((_host(each, run), _identified(each)) for each in current), run.world_size or 0
+    )
     expected = _kinds_that_list_members(current)
 
     def was_looked_for(rank: int) -> bool:
@@ -129,7 +131,11 @@ def _since_last_step(found: FoundReport, stepped_at: float) -> FoundReport | Non
 
 
 def _kinds_that_list_members(reports: Sequence[FoundReport]) -> set[str]:
-    kinds = {each.kind for each in reports if any(one.members for one in each.report.memberships)}
+    kinds = {
+        each.kind
+        for each in reports
+        if any(one.members or one.spans_job for one in each.report.memberships)
+    }
     return {kind for kind in kinds if not all_kinds()[kind].is_log}
 
 

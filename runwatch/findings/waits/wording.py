@@ -22,7 +22,7 @@ _ADVICE = {
     Reason.OTHER_SIZES: "Look for a tensor whose shape or type depends on the rank's data.",
     Reason.NEVER_FINISHED: "Look at that device and its links, and at the node's kernel log.",
     Reason.NEVER_ARRIVED: "See what it did instead: its last lines, or --stacks while it hangs.",
-    Reason.NO_REPORT: "It may have died or frozen first. Look at its output and its node's kernel log.",
+    Reason.NO_REPORT: "It may have died first. Look at its output and its node's kernel log.",
     Reason.CYCLE: f"{_SAME_CALLS} Each send needs its receive.",
 }
 _UNSEEN_ADVICE = "Name the job's other hosts, or gather their files too."
