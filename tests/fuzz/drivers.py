@@ -28,7 +28,7 @@ from runwatch.model.readings import EvidenceReading, JobReading
 from runwatch.outputs.recording.frames import FrameWriter, RecordingFrame
 from runwatch.outputs.reports.formats import FORMATS, render
 from tests.fuzz.seeds import NEXT_ANSWER
-from tests.support import events
+from tests.support import events, flight_dumps
 from tests.support.conversations import converse
 from tests.support.metrics import page
 from tests.support.scene import START, Scene, megatron_log, process
@@ -57,6 +57,11 @@ def log(path, data):
     scene.write(data[:cut], path).snapshot()
     scene.now += 2
     show(scene.write(data[cut:], path).snapshot())
+
+
+def flight_dump(data):
+    """Beside a sound dump, so that the two are compared."""
+    show(flight_dumps.gather(Scene(), {0: flight_dumps.samples()[0], 1: data}).snapshot())
 
 
 def scalars(data):

@@ -13,7 +13,7 @@ from runwatch.engine.filters import parse_steps, select_steps
 from runwatch.outputs.prometheus.exporter import parse_listen_address
 from tests.fuzz import drivers, seeds
 from tests.fuzz.mutate import mutate
-from tests.support import plogs, trackers
+from tests.support import flight_dumps, plogs, trackers
 from tests.support import stand_in_tools as tools
 from tests.support.events import event, loss_events, nested
 from tests.support.recordings import VERSION_1
@@ -93,6 +93,7 @@ TARGETS = {
         partial(drivers.gathered, "hccl_status", plogs.STATUS),
         lambda: seeds.encoded(plogs.status(), plogs.status(members="1 5 ", state="end")),
     ),
+    "flight-recorder": Target(drivers.flight_dump, flight_dumps.samples),
     "npu-smi": _vendor(NpuSmi, tools.npu_smi, *({"layout": name} for name in tools.NAMES)),
     "nvidia-smi": _vendor(NvidiaSmi, tools.nvidia_smi, {}, {"old_driver": True}),
     "amd-smi": _vendor(AmdSmi, tools.amd_smi, *_ROCM),

@@ -57,6 +57,8 @@ def diagnose(
             candidates.append(Candidate(Basis.HANG, stall, Cause.of(stall)))
         else:
             others.append(refine_finding(stall, waits) if waits else stall)
+    if waits and state == "unknown" and not died:  # nothing shows that it is what ended the run
+        others.append(replace(waits, severity="warning"))
 
     chosen = choose_cause(candidates)
     if waits and (state == "failed" or (chosen and (hung or (died and state == "stalled")))):

@@ -26,7 +26,10 @@ class Verdict:
 
 
 def follow_waits(processes: Processes, was_looked_for: Callable[[int], bool]) -> Verdict | None:
-    """None if nobody waits and nothing is amiss. `was_looked_for` is asked of silent ranks."""
+    """None if nobody waits and nothing is amiss.
+
+    `was_looked_for` says of a rank whether its report would be in view, had it left one.
+    """
     graph = build_graph(processes)
     if not graph.blockages and not graph.oddities:
         return None
@@ -36,11 +39,14 @@ def follow_waits(processes: Processes, was_looked_for: Callable[[int], bool]) ->
     unseen = [each for each in ends if not each.has_report]
     culprits = {each: odd for each, odd in graph.oddities.items() if odd.reason is Reason.FAULT}
     if not culprits:
-        culprits = {each: Oddity(Reason.NEVER_ARRIVED) for each in ends if each.has_report}
+        # One that is not seen to be behind may just lack the kind of report that would show it.
+        behind = {each for one in graph.blockages if one.is_sure for each in one.awaited}
+        looked_for = {each for each in ends if each.rank is not None and was_looked_for(each.rank)}
+        late = [each for each in ends if each.has_report and (each in behind or each in looked_for)]
+        unseen = list(dict.fromkeys(ends).keys() - late)
+        culprits = dict.fromkeys(late, Oddity(Reason.NEVER_ARRIVED))
         if len(unseen) < len(processes.reporting) or len(unseen) == 1:
-            silent = [
-                each for each in unseen if each.rank is not None and was_looked_for(each.rank)
-            ]
+            silent = [each for each in unseen if each in looked_for]
             culprits |= dict.fromkeys(silent, Oddity(Reason.NO_REPORT))
         culprits |= graph.oddities
     culprits = culprits or _deadlocked(graph.blockages, unseen)
@@ -48,7 +54,7 @@ def follow_waits(processes: Processes, was_looked_for: Callable[[int], bool]) ->
         culprits,
         _waits_for(culprits, graph.blockages) if culprits else graph.blockages,
         [each for each in unseen if each not in culprits],
-        len(processes.reporting) + len(unseen),
+        len({*processes.reporting, *unseen}),
     )
 
 

@@ -103,11 +103,12 @@ def _follow(run: RunData) -> Finding | None:
         ((_host(each, run), _identified(each)) for each in current), run.world_size or 0
     )
     expected = _kinds_that_list_members(current)
+    found = {each.rank for each in current if each.kind in expected}
 
     def was_looked_for(rank: int) -> bool:
         if evidence.folder is not None:  # a file that could not be read may be that rank's
             return bool(expected) and not evidence.problems
-        return any(rank in evidence.missing.get(kind, ()) for kind in expected)
+        return rank in found or any(rank in evidence.missing.get(kind, ()) for kind in expected)
 
     verdict = follow_waits(processes, was_looked_for)
     if verdict is None:
