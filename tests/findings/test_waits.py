@@ -3,7 +3,7 @@ from runwatch.findings.waits.culprits import follow_waits
 from runwatch.findings.waits.processes import Processes
 from runwatch.findings.waits.wording import waits_finding
 from runwatch.model.findings import Evidence
-from runwatch.model.readings import EvidenceReading, EvidenceSearch
+from runwatch.model.readings import EvidenceReading, EvidenceSearch, LogId
 from tests.support.flight_dumps import dump, entry
 from tests.support.scene import Scene, megatron_log, process
 
@@ -52,7 +52,7 @@ def test_reports_of_one_process_are_merged():
 
 def stalled_job():
     """Ranks 0 to 2 have left dumps, and rank 3 has not."""
-    ranks = [process(rank, per_host=4, log="/train.log") for rank in range(4)]
+    ranks = [process(rank, per_host=4, log=LogId("node01", "/train.log")) for rank in range(4)]
     scene = Scene()
     scene.ranks("node01", *ranks)
     scene.write(megatron_log([3, 2.5, 2.2]), "/train.log", "node01").run()
