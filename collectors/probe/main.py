@@ -20,6 +20,7 @@ from .evidence import EvidenceFetcher
 from .frames import FrameDecoder, Message, encode
 from .jobs import JobFinder
 from .kernel_log import KernelLog
+from .links import LinkMeter
 from .log_follower import Follower
 from .log_inventory import LogInventory, boot_id
 from .mount_timeout import install_stat_timeout, stalled_mounts
@@ -33,6 +34,7 @@ HEARTBEAT_S = 2.0
 SILENCE_TIMEOUT_S = 12.0
 _FIRST_RATES_S = 0.1
 _FIRST_SURVEY_S = 1.0
+_FIRST_LINKS_S = 0.5
 _DISK_INTERVALS = 3
 _NICENESS = 10  # At 19, a node with every core busy would starve the probe, and pass for silent.
 
@@ -58,6 +60,7 @@ class Probe:
         self._evidence = EvidenceFetcher(self._send, settings.get("evidence_kinds", {}))
         self._follower = Follower(self._send, self._source_of, settings)
         self._ranges = RangeServer(self._send, self._follower.file_of)
+        self._links = LinkMeter()
         self._folders: Dict[Folder, Set[int]] = {}
         self._surveyed = threading.Event()
         self._listed: List[int] = settings.get("holders", [])
@@ -75,6 +78,7 @@ class Probe:
                 self._send_checkups,
                 self._survey,
                 self._measure,
+                self._read_links,
                 self._follower.run,
                 self._ranges.run,
             ):
@@ -149,6 +153,7 @@ class Probe:
             ranks = {rank["pid"]: processes[rank["pid"]] for rank in jobs.ranks}
             self._stacks.ranks = ranks
             self._evidence.memory.update(jobs.ranks, processes)
+            self._links.watch(ranks)
             self._folders = written_folders(
                 [(ranks[r["pid"]], r["own_logs"] + r["shared_logs"]) for r in jobs.ranks]
             )
@@ -182,20 +187,26 @@ class Probe:
             self._send(survey, b"")
             self._listed_changed.wait(self._settings["interval_s"])
 
+    def _read_links(self) -> None:
+        self._surveyed.wait(_FIRST_SURVEY_S)
+        self._links.run()
+
     def _measure(self) -> None:
         interval_s = self._settings["interval_s"]
         system, disks, kernel = SystemMeter(), DiskMeter(_DISK_INTERVALS * interval_s), KernelLog()
         cgroups = CgroupMeter()
         time.sleep(_FIRST_RATES_S)
         self._surveyed.wait(_FIRST_SURVEY_S)
+        self._links.has_read.wait(_FIRST_LINKS_S)
         while True:
             new_entries = kernel.new_entries()
             if new_entries:
                 self._send(dict(new_entries, kind="kernel"), b"")
             spaces = disks.read(self._folders)
-            figures = system.read()
+            figures = dict(system.read(), **self._links.figures(time.monotonic()))
+            links = self._links.take(time.monotonic())
             limits = cgroups.read(list(self._stacks.ranks), figures["mem_total_bytes"])
-            self._send(dict(limits, kind="system", figures=figures, disks=spaces), b"")
+            self._send(dict(limits, kind="system", figures=figures, disks=spaces, links=links), b"")
             time.sleep(interval_s)
 
 

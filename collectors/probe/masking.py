@@ -75,7 +75,11 @@ def _options(arguments: List[str]) -> List[str]:
 
 
 def _value(option: str, value: str) -> str:
-    return value if option and is_plain_value(value) and not _SECRET_NAME.search(option) else MASK
+    return value if option and is_plain_value(value) and not is_secret_name(option) else MASK
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
 
 
 def is_plain_value(value: str) -> bool:

@@ -23,8 +23,10 @@ _KEPT_VARIABLES = frozenset(
         "MLFLOW_TRACKING_URI",
         "SLURM_JOB_NAME",
         "WANDB_NAME",
+        "ASCEND_HOME_PATH",
     ]
 )
+SETTING_PREFIXES = ("NCCL_", "HCCL_")  # kept too; `rank_setup` decides what may leave the node
 _SHELLS = frozenset(["sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"])
 
 
@@ -77,7 +79,11 @@ class ImageReader:
             self.image = Image(argv, {}, is_python, refused=isinstance(error, PermissionError))
         else:
             kept = _KEPT_VARIABLES.union(self._more_variables)
-            environ = {name: value[:512] for name, _, value in pairs if name in kept}
+            environ = {
+                name: value[:512]
+                for name, _, value in pairs
+                if name in kept or name.startswith(SETTING_PREFIXES)
+            }
             self.image = Image(argv, environ, is_python)
 
 

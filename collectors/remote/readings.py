@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from runwatch.collectors.probe.frames import BadFrame, Message
+from runwatch.collectors.probe.links import MAX_PORTS
 from runwatch.collectors.probe.log_inventory import MAX_LOGS
 from runwatch.collectors.probe.rotation import original_of
 from runwatch.collectors.remote.connection import ProbeConnection, ProbeFrame
 from runwatch.collectors.remote.log_assignment import BackfillPacer, LogAssignments, RemoteLog
 from runwatch.collectors.remote.validation import validated
 from runwatch.model.devices import Holder
+from runwatch.model.links import Links, Port, RankSetup
 from runwatch.model.readings import (
     CheckpointReading,
     Checkup,
@@ -60,6 +62,21 @@ def _read_checkpoints(host: str, at: float, report: Message) -> CheckpointReadin
     return CheckpointReading(host, at, report["folder"], found, report["launcher_pid"])
 
 
+def _read_links(at: float, report: Message) -> Links:
+    ranks = tuple(
+        RankSetup(
+            tuple(each["pids"]),
+            tuple(each["ports"]),
+            tuple(each["named_ports"]),
+            each["settings"],
+            each["cann"],
+        )
+        for each in report["ranks"][:_MAX_RANKS]
+    )
+    ports = tuple(Port(**each) for each in report["ports"][:MAX_PORTS])
+    return Links(at - report["age_s"], ports, report["pcie_widths"], ranks)
+
+
 class SystemReportReader:
     """Turns one host's `system` and `kernel` frames into readings. It outlives connections."""
 
@@ -100,8 +117,10 @@ class SystemReportReader:
             CgroupKill(each["count"], tuple(each["pids"]), each["limit_bytes"])
             for each in frame.message.get("oom_kills", ())
         )
+        report = frame.message.get("links")
+        links = _read_links(frame.at, report) if report else None
         self._latest = SystemReading(
-            self._host, frame.at, system, self._received_bytes, limits, kills
+            self._host, frame.at, system, self._received_bytes, limits, kills, links
         )
         self._emit(self._latest)
         self.has_reported = True

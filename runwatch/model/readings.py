@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
 from runwatch.model.devices import Device, Holder
+from runwatch.model.links import Links
 from runwatch.model.stacks import Stack
 from runwatch.model.system import Activity, CgroupKill, KernelLine, MemoryLimit, System
 
@@ -121,6 +122,7 @@ class SystemReading:
     received_bytes: int | None = None  # all that its probes have sent us, as compressed
     memory_limits: tuple[MemoryLimit, ...] = ()
     oom_kills: tuple[CgroupKill, ...] = ()  # since the reading before
+    links: Links | None = None  # only when they have been read anew
 
 
 @dataclass(frozen=True, slots=True)

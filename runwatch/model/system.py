@@ -23,6 +23,8 @@ class System:
     net_in_bytes_per_s: float | None = None
     net_out_bytes_per_s: float | None = None
     disks: tuple[Disk, ...] = ()
+    rdma_in_bytes_per_s: float | None = None
+    rdma_out_bytes_per_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

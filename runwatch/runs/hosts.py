@@ -20,6 +20,7 @@ from runwatch.model.system import KernelLine, MemoryLimit, System
 from runwatch.model.text import sanitize
 from runwatch.runs.device_issues import HostIssues
 from runwatch.runs.device_use import HiddenWork, IdleTimer, is_free
+from runwatch.runs.links import LinkHistory
 
 
 @dataclass(slots=True)
@@ -45,6 +46,7 @@ class HostRecord:
     first_read_at: float | None = None
     system_read_at: float | None = None
     issues: HostIssues = field(default_factory=HostIssues)
+    links: LinkHistory = field(default_factory=LinkHistory)
     idle: IdleTimer = field(default_factory=IdleTimer)
     hidden_work: HiddenWork = field(default_factory=HiddenWork)
 
@@ -67,6 +69,8 @@ class HostRecord:
                 self.received_bytes = reading.received_bytes
                 self.memory_limits = reading.memory_limits
                 self.issues.update_cgroup_kills(reading.oom_kills, reading.at)
+                if reading.links:
+                    self.links.update(reading.links)
             case KernelReading():
                 self.kernel_log_readable = reading.readable
                 for line in (replace(k, text=sanitize(k.text)) for k in reading.lines):

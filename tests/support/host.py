@@ -52,7 +52,7 @@ class Host:
         sshd = shlex.join([SSHD, "-D", "-f", f"{self.home}/sshd_config", "-E", str(self.sshd_log)])
         self.sshd_log.write_text("")
         unshare = ["unshare", "--pid", "--uts", "--mount", "--fork", "--mount-proc"]
-        binds = (["mount", "--bind", str(ours), path] for path, ours in self.mounts.items())
+        binds = (["mount", "--rbind", str(ours), path] for path, ours in self.mounts.items())
         mounts = "".join(f"{shlex.join(bind)}\n" for bind in binds)
         self._namespaces = Namespaces(
             self._cluster.inside(*unshare),

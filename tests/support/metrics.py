@@ -26,6 +26,8 @@ def samples(text, name=None):
 def everything():
     """A snapshot that has a value for every metric."""
     base = snapshots.hung()
+    system = replace(base.hosts[0].system, rdma_in_bytes_per_s=1.0, rdma_out_bytes_per_s=1.0)
+    base = replace(base, hosts=(replace(base.hosts[0], system=system), *base.hosts[1:]))
     latest = dict.fromkeys(METRICS, 0.5)
     ranks = tuple(replace(rank, latest=latest) for rank in snapshots.per_rank().runs[0].ranks)
     findings = snapshots.troubled().runs[0].findings

@@ -12,7 +12,7 @@ def with_place(cause: Cause, chosen: Candidate, ranks: Sequence[Rank]) -> Cause:
     """A device's number in an error is not used: it counts only what that process could see."""
     finding = chosen.finding
     # Ranks that waited for another, or that were all stopped from outside, are not at fault.
-    are_victims = chosen.basis is Basis.WEAK_ERROR or finding.kind == "scheduler"
+    are_victims = chosen.basis in (Basis.WEAK_ERROR, Basis.LINK_DOWN) or finding.kind == "scheduler"
     if len(finding.ranks) > 1 and not are_victims:
         cause = replace(cause, ranks=finding.ranks)
     if finding.device is not None and cause.host == finding.host:

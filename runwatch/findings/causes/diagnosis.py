@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from runwatch.findings.causes.cause_place import with_place
 from runwatch.findings.causes.error_summary import ErrorSummary
+from runwatch.findings.causes.network_suspects import downed_links, with_suspect_nodes
 from runwatch.findings.causes.precedence import PRECEDENCE, Basis, Candidate, choose_cause
 from runwatch.findings.run_state import lost_with_node, state_of, vanished
 from runwatch.findings.scheduler import job_verdict, scheduled_state
@@ -47,6 +48,7 @@ def diagnose(
     # Of a collapsed loss scale and a NaN loss, the earlier caused the later.
     broken_loss = sorted(_critical(detected, Basis.BROKEN_LOSS), key=lambda c: c.finding.step or 0)
     candidates = [*errors.candidates, *node_faults, *broken_loss[:1], *filter(None, [verdict])]
+    candidates += downed_links(detected) if errors.fatal else ()
     others = [*errors.others, *detected]
     if state == "failed" and not died:
         candidates.append(_silent_death(Basis.VANISHED, vanished(run)))
@@ -71,6 +73,7 @@ def diagnose(
     if not is_over or chosen.cause is None:
         return Diagnosis(state, _confirmed([lead, *rest], state))
     cause = with_place(chosen.cause, chosen, run.ranks)
+    rest = with_suspect_nodes(rest, lead)
     return Diagnosis(state, (replace(lead, is_cause=True), *rest), cause, chosen.basis)
 
 

@@ -33,6 +33,7 @@ class Basis(Enum):
     JOB_STOPPED = auto()
     JOB_REQUEUED = auto()
     JOB_FAILED = auto()
+    LINK_DOWN = auto()  # a port that the job used went down as its steps ceased
     SYMPTOM = auto()  # a line that only tells of another's death
     OUTLIVED_ERROR = auto()  # it was caught, and its process then died of a symptom
     VANISHED = auto()  # the ranks are gone, and nothing says why
@@ -47,6 +48,7 @@ class PrecedenceRow:
 
 
 WAIT_KINDS = ("collective_timeout", "rendezvous", "hang")
+COMMUNICATION_KINDS = ("network", "collective_timeout", "hang")
 _STOPS = ("scheduler", "killed")
 _PEER_DEATHS = (*_STOPS, "network", "collective_timeout")
 _ERRORS = PrecedenceRow(
@@ -86,6 +88,7 @@ PRECEDENCE: dict[Basis, PrecedenceRow] = {
     # Slurm's own line says why the job was requeued, so `scheduler` errors keep their place.
     Basis.JOB_REQUEUED: PrecedenceRow(explains=("killed",)),
     Basis.JOB_FAILED: PrecedenceRow(),
+    Basis.LINK_DOWN: PrecedenceRow(explains=COMMUNICATION_KINDS),
     Basis.SYMPTOM: _ERRORS,
     Basis.OUTLIVED_ERROR: _ERRORS,
     Basis.VANISHED: PrecedenceRow(),

@@ -94,6 +94,8 @@ SYSTEM: tuple[ExportedMetric[System], ...] = (
     _field("host_cpu_utilization_ratio", "How busy its cores are, 0 to 1.", "cpu_percent", -2),
     _field("host_memory_used_bytes", "Main memory in use, less caches.", "mem_used_bytes"),
     _field("host_memory_capacity_bytes", "All its main memory.", "mem_total_bytes"),
+    _field("host_rdma_received_bytes_per_second", "RDMA traffic in.", "rdma_in_bytes_per_s"),
+    _field("host_rdma_sent_bytes_per_second", "RDMA traffic out.", "rdma_out_bytes_per_s"),
 )
 DISK: tuple[ExportedMetric[Disk], ...] = (
     _field("host_disk_free_bytes", "Free space where a job writes.", "free_bytes"),

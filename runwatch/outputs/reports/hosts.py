@@ -21,6 +21,7 @@ _NUMERIC = frozenset(
         "Memory (GiB)",
         "Disk r/w (MiB/s)",
         "Net in/out (MiB/s)",
+        "RDMA in/out (MiB/s)",
         "Fetched (MiB)",
         "Clock (MHz)",
     }
@@ -79,6 +80,7 @@ def _row(host: Host, snapshot: Snapshot) -> dict[str, str] | None:
         "Memory (GiB)": format_memory(system.mem_used_bytes, system.mem_total_bytes),
         "Disk r/w (MiB/s)": _rates(system.disk_read_bytes_per_s, system.disk_write_bytes_per_s),
         "Net in/out (MiB/s)": _rates(system.net_in_bytes_per_s, system.net_out_bytes_per_s),
+        "RDMA in/out (MiB/s)": _rates(system.rdma_in_bytes_per_s, system.rdma_out_bytes_per_s),
         "Disk free": _fullest_disk(system.disks),
         "Fetched (MiB)": _fetched(host.received_bytes or 0),
         "Clock (MHz)": _clocks(host.devices),

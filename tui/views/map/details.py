@@ -82,6 +82,7 @@ def about_host(host: Host, snapshot: Snapshot) -> Content:
             None if system.cpu_percent is None else muted("CPU ") + f"{system.cpu_percent:.0f}%",
             None if system.mem_used_bytes is None else muted("RAM ") + memory,
             _rates("net in/out", system.net_in_bytes_per_s, system.net_out_bytes_per_s),
+            _rates("RDMA in/out", system.rdma_in_bytes_per_s, system.rdma_out_bytes_per_s),
             _rates("disk r/w", system.disk_read_bytes_per_s, system.disk_write_bytes_per_s),
             *(
                 muted(f"{disk.mount} ") + f"{gib(disk.free_bytes)} GiB free"
