@@ -11,6 +11,7 @@ from runwatch.findings.machine.link_use import (
     below_peers,
     pcie_widths,
     port_rates,
+    readings_version,
     used_ports,
 )
 from runwatch.findings.machine.periodic import PeriodicDetector, rank_numbers, single_host
@@ -56,19 +57,18 @@ class LinkFault(PeriodicDetector):
         self._shortfalls: list[_Fault] = []
 
     def poll(self, run: RunData, now: float) -> Iterator[Finding]:
-        read_at = max((host.links.read_at for host in run.hosts.values()), default=0)
-        if not read_at or run.job is None:
+        if run.job is None:
             return
         # What happens to the links after the run is none of its business.
         if run.ended_at is None or now <= run.ended_at + _READ_AFTER_END_S:
-            self._follow_readings(run, read_at)
+            self._follow_readings(run)
             of_ports = (self._port_fault(used, run, now) for used in self._ports)
             self._faults = [*filter(None, of_ports), *self._shortfalls]
         for _, faults in groupby(sorted(self._faults, key=_group), _group):
             yield self._finding(list(faults), is_over=run.ended_at is not None)
 
-    def _follow_readings(self, run: RunData, read_at: float) -> None:
-        inputs = (read_at, len(run.members), sum(m.device is not None for m in run.members))
+    def _follow_readings(self, run: RunData) -> None:
+        inputs = readings_version(run)
         if inputs != self._inputs:
             self._inputs, self._ports = inputs, used_ports(run)
             self._shortfalls = list(_shortfalls(run, self._ports))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from runwatch.findings.machine.debouncer import MAX_EVIDENCE
-from runwatch.findings.machine.link_use import links_of, majority
+from runwatch.findings.machine.link_use import links_of, majority, readings_version
 from runwatch.findings.machine.periodic import PeriodicDetector, single_host
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.text import sanitize
@@ -30,8 +30,7 @@ class NodeDiffers(PeriodicDetector):
     def poll(self, run: RunData, now: float) -> tuple[Finding, ...]:
         if len(run.hosts) < 2 or (run.ended_at and self._inputs):
             return self._findings
-        read_at = max(host.links.read_at for host in run.hosts.values())
-        inputs = (read_at, len(run.members), sum(m.device is not None for m in run.members))
+        inputs = readings_version(run)
         if inputs != self._inputs:
             self._inputs, self._findings = inputs, tuple(self._compare(run))
         return self._findings

@@ -36,6 +36,13 @@ def links_of(member: JobMember, run: RunData) -> RankLinks | None:
     return links if links and links.read_at >= member.process.launched_at else None
 
 
+def readings_version(run: RunData) -> tuple[float, int, int]:
+    """It changes when the run's links or its ranks' devices are worth another look."""
+    hosts = {member.host for member in run.members}
+    read_at = max((run.hosts[name].links.read_at for name in hosts), default=0)
+    return read_at, len(run.members), sum(member.device is not None for member in run.members)
+
+
 def used_ports(run: RunData) -> list[UsedPort]:
     hosts = {member.host for member in run.members}
     if len(hosts) == 1 and len(run.members) >= (run.world_size or 0):
