@@ -101,3 +101,21 @@ def test_a_failed_allocation_counts_only_in_the_rank_that_is_waited_for():
 def test_an_earlier_launch_on_the_same_device_is_left_out():
     earlier = (plogs.joined(0, 4) + plogs.cqe()).replace("10:00:00", "08:00:00")
     assert run_of({}, more=[("node0/debug/plog/plog-55_0.log", earlier)]).cause is None
+
+
+def test_status_files_name_the_rank_that_is_behind():
+    scene = Scene()
+    for rank in range(4):
+        path = f"got/torch_hccl_status-{rank}_192.0.2.1_{rank}_4_{100 + rank}_1.log"
+        text = plogs.status(6, state="end") if rank == 2 else plogs.status(7)
+        scene.monitor.update(
+            EvidenceReading(None, 0, "hccl_status", path, text.encode(), folder="got")
+        )
+    assert (scene.run().cause.rank, scene.run().cause.device) == (2, 2)
+
+
+def test_a_rank_whose_plog_was_not_gathered_is_not_blamed():
+    endings = {rank: plogs.joined(rank, 5) + plogs.timed_out(rank, 5, peer=4) for rank in range(4)}
+    cause = run_of(endings).cause
+    assert (cause.rank, cause.ranks) == (None, ())
+    assert "nothing is in view of rank 4" in cause.summary
