@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runwatch.model.problem import Problem
 
-MAX_STEPS = 4_000_000
+MAX_STEPS = 3_000_000
 MAX_DEPTH = 32
 _MAX_INTEGER_BYTES = 16
 _MAX_HASHED_INTEGER = 1 << 60  # larger keys can be chosen to collide
@@ -13,11 +13,11 @@ _MAX_HASHED_INTEGER = 1 << 60  # larger keys can be chosen to collide
 _CONSTANTS = {ord("N"): None, 0x88: True, 0x89: False, ord(")"): ()}
 _NUMBERS = {
     ord(code): struct.Struct(form)
-    for code, form in {"K": "<B", "M": "<H", "J": "<i", "G": ">d"}.items()
+    for code, form in {"K": "<B", "M": "<H", "J": "<i", "G": ">d", "j": "<I"}.items()
 }
 _TEXTS = {0x8C: 1, ord("X"): 4, ord("U"): 1, ord("T"): 4}  # the bytes that give the length
 _PUTS = {ord("q"): 1, ord("r"): 4}
-_GETS = {ord("h"): 1, ord("j"): 4}
+_SHORT_GET, _LONG_GET, _STOP = b"hj."
 _SKIPPED = {0x80: 1, 0x95: 8}  # the protocol's number, and a frame's length
 
 
@@ -57,30 +57,39 @@ class _Loader:
         }
 
     def load(self) -> object:
+        """Most of a dump refers to texts seen before, so those steps make no call."""
+        data, memo, at = self._data, self._memo, 0
         for _ in range(MAX_STEPS):
-            code = self._data[self._at]
-            self._at += 1
-            if code in _GETS:
-                self._stack.append(self._memo[self._unsigned(_GETS[code])])
+            code = data[at]
+            if code == _SHORT_GET:
+                self._stack.append(memo[data[at + 1]])
+                at += 2
             elif code in _NUMBERS:
                 form = _NUMBERS[code]
-                self._stack.append(form.unpack(self._take(form.size))[0])
-            elif code in self._others:
-                self._others[code]()
-            elif code in _TEXTS:
-                text = self._take(self._unsigned(_TEXTS[code]))
-                self._stack.append(text.decode(errors="replace"))
-            elif code in _PUTS:
-                self._memo[self._unsigned(_PUTS[code])] = self._stack[-1]
-            elif code in _CONSTANTS:
-                self._stack.append(_CONSTANTS[code])
-            elif code in _SKIPPED:
-                self._take(_SKIPPED[code])
-            elif code == ord("."):
+                (number,) = form.unpack_from(data, at + 1)
+                self._stack.append(memo[number] if code == _LONG_GET else number)
+                at += 1 + form.size
+            elif code == _STOP:
                 return self._stack.pop()
             else:
-                raise Problem("it holds more than plain data")
+                self._at = at + 1
+                self._step(code)
+                at = self._at
         raise Problem("it holds too many values")
+
+    def _step(self, code: int) -> None:
+        if code in self._others:
+            self._others[code]()
+        elif code in _TEXTS:
+            self._stack.append(self._take(self._unsigned(_TEXTS[code])).decode(errors="replace"))
+        elif code in _PUTS:
+            self._memo[self._unsigned(_PUTS[code])] = self._stack[-1]
+        elif code in _CONSTANTS:
+            self._stack.append(_CONSTANTS[code])
+        elif code in _SKIPPED:
+            self._take(_SKIPPED[code])
+        else:
+            raise Problem("it holds more than plain data")
 
     def _take(self, size: int) -> bytes:
         start, self._at = self._at, self._at + size
@@ -125,8 +134,7 @@ class _Loader:
         for index in range(0, len(items), 2):
             # Hashing a tuple walks all that it shares, which can take for ever.
             key = items[index]
-            is_small = isinstance(key, int) and abs(key) < _MAX_HASHED_INTEGER
-            if not isinstance(key, str) and not is_small:
+            if type(key) is not str and not (type(key) is int and abs(key) < _MAX_HASHED_INTEGER):
                 raise Problem("it has a key that is no text or small number")
             target[key] = items[index + 1]
 
