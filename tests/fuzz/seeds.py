@@ -14,6 +14,7 @@ from runwatch.logs.catalog import built_in_catalog
 from runwatch.model.readings import LogChunk
 from runwatch.outputs.recording.frames import read_frames
 from tests.collectors.test_slurm import SHOWN
+from tests.support import plogs
 from tests.support.conversations import converse
 from tests.support.recordings import VERSION_1
 from tests.support.scene import START, megatron_log, traceback
@@ -114,6 +115,35 @@ def recorded():
     return [json_lines(start), json_lines(sorted(first_of_each, key=lines.index))]
 
 
+def _system_message():
+    port = {
+        "name": "mlx5_0:1",
+        "model": "0x101b InfiniBand",
+        "state": "ACTIVE",
+        "rate_gbit_per_s": 200.0,
+        "pcie_width": 16,
+        "times_down": 0,
+        "errors": {"symbol_error": 3},
+        "received_bytes": 4000,
+        "sent_bytes": 8000,
+    }
+    setup = {
+        "pids": [41, 42],
+        "ports": ["mlx5_0:1"],
+        "named_ports": ["mlx5_0:1"],
+        "settings": {"NCCL_IB_HCA": "mlx5_0"},
+        "cann": "8.0.0",
+    }
+    widths = {"0000:21:00.0": 16}
+    return {
+        "figures": {"cpu_percent": 40.0, "rdma_in_bytes_per_s": 900.0},
+        "disks": [{"mount": "/data", "free_bytes": 9000, "total_bytes": 9000000, "pids": [41]}],
+        "memory_limits": [{"used_bytes": 500, "limit_bytes": 9000, "pids": [41, 42]}],
+        "oom_kills": [{"count": 1, "limit_bytes": 9000, "pids": [43]}],
+        "links": {"age_s": 1.0, "ports": [port], "pcie_widths": widths, "ranks": [setup]},
+    }
+
+
 def probe_messages():
     rank = {
         "pid": 41,
@@ -129,14 +159,20 @@ def probe_messages():
         "command": "python train.py",
         "activity": None,
         **dict.fromkeys(("presumed", "stopped", "buffered", "seen_from_container"), False),
-        "container_pid": None,
+        **dict.fromkeys(("container_pid", "slurm_gpus", "ray_local_size", "run_name", "job_name")),
+        "user": "ada",
+        "script": "train.py",
+        "working_folder": "/work",
+        "output_folder": "/data/out",
         "visible_devices": {"CUDA_VISIBLE_DEVICES": "0,1"},
         "own_logs": [],
         "shared_logs": ["/a.log"],
         "direct_logs": [],
     }
     log = megatron_log(_LOSSES[:2])
+    saved = {"step": 1, "path": "/data/out/checkpoint-1", "age_s": 9.0, "confirmed": True}
     survey = {
+        "checkpoints": [{"folder": "/data/out", "launcher_pid": 40, "found": [saved]}],
         "ranks": [rank, rank | {"pid": 42, "rank": 1, "local_rank": 1}],
         "logs": [{"path": "/a.log", "identity": "1:2", "size": len(log), "lasting": True}],
         "notes": ["a note"],
@@ -144,15 +180,19 @@ def probe_messages():
         **{key: [] for key in ("listed", "holders", "unfollowed", "undecided", "stalled", "gone")},
     }
     place = {"id": 4, "offset": 0, "size": len(log), "generation": 0, "mark": [0, len(log), 5]}
-    disk = {"mount": "/data", "free_bytes": 9000, "total_bytes": 9000000, "pids": [41]}
     xid = "NVRM: Xid (PCI:0000:21:00): 79, pid=41, GPU has fallen off the bus."
+    samples = {"frames": [["step", "train.py", 8]], "stacks": [[40, [0]]]}
+    plog = {"name": "plog", "pid": 41, "path": "/plog-41_1.log", "age_s": 0.0, "more": False}
     messages = {
         "hello": {"hostname": "node01", "boot_id": "1"},
         "checkup": {"python": "python3", "version": "3.6.8", "time": START, "py_spy": None},
         "survey": survey,
         "chunk": place | {"age_s": 1.0, "preview": False, "data": log},
         "kernel": {"readable": True, "lines": [{"number": 1, "age_s": 2.0, "text": xid}]},
-        "system": {"figures": {"cpu_percent": 40.0}, "disks": [disk]},
+        "system": _system_message(),
+        "stack": {"id": 1, "pid": 41, "frames": [], "error": None, "samples": samples},
+        "evidence": plog | {"data": plogs.joined(0, 2) + plogs.timed_out(0, 2, peer=1)},
+        "evidence_search": {"searched": {"plog": [41, 42]}},
         "tool_failed": {"id": 1, "problem": "it ended", "seconds": 0.1},
         "unreadable": {"id": 4, "problem": "permission denied"},
     }
