@@ -6,7 +6,7 @@ from dataclasses import dataclass
 # What findings/advice can know. docs/causes.md explains each.
 CIRCUMSTANCES = (
     *("vendor", "device_tool", "device_health", "launch_blocking", "allocator_variable"),
-    *("precision", "model", "vllm", "launcher", "job_id", "processes", "started"),
+    *("precision", "model", "vllm", "launcher", "job_id", "processes", "started", "dumps"),
     *("frame", "signal", "reason", "reserved_unused", "held_by_others", "beyond_device"),
 )
 PLACEHOLDER = re.compile(r"\{(\w+)\}")

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from runwatch.evidence.kinds.flight_recorder import FlightRecorder
 from runwatch.findings.advice import device_memory
 from runwatch.logs.call_stack import is_library
 from runwatch.model.advice import CIRCUMSTANCES
@@ -180,6 +181,11 @@ class Circumstances:
     @property
     def started(self) -> str | None:
         return "yes" if self._run.shown_step else None
+
+    @property
+    def dumps(self) -> str | None:
+        kinds = (each.kind for each in self._run.evidence.reports)
+        return "yes" if FlightRecorder.name in kinds else None
 
     @property
     def frame(self) -> str | None:

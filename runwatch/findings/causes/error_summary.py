@@ -54,6 +54,7 @@ def _inputs(run: RunData) -> object:
         (run.world_size, len(run.members), len(run.timeline.restarts)),
         unsettled and (run.step, run.completed, any(member.gone_at for member in run.members)),
         unsettled and [log.modified_at for log in run.logs],
+        unsettled and run.evidence,  # the advice depends on it
     )
 
 
