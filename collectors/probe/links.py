@@ -15,6 +15,7 @@ from .system import Counters, counter_rates
 _INTERVAL_S = 30.0  # each counter that is read costs a call to the adapter's firmware
 _MIN_INTERVAL_S = 10.0
 MAX_PORTS = 64
+_MAX_PCIE_WIDTH = 32  # a lost device answers 0, 63 or 255
 _WORD_BYTES = 4  # the unit of the data counters
 _VERBS_FILE = "/dev/infiniband/uverbs"
 _ACCELERATOR_CLASSES = ("0x0300", "0x0302", "0x0380", "0x1200")
@@ -186,7 +187,7 @@ def _pcie_width(device: str) -> Optional[int]:
     if _text(device, "power/runtime_status") == "suspended":  # asking would wake it
         return None
     width = _count(device, "current_link_width")
-    return width if width and width <= 32 else None  # a lost device answers 0, 63 or 255
+    return width if width and width <= _MAX_PCIE_WIDTH else None
 
 
 def _data_bytes(port: str, name: str) -> Optional[int]:

@@ -14,6 +14,7 @@ from runwatch.model.text import sanitize
 MAX_RANKS = 1 << 20  # of a job, and in all the groups of one dump
 _MAX_ENTRIES = 20_000  # the newest are read
 _MAX_GROUPS = 1000
+_MAX_DEFAULT_GROUPS = 4  # a job has one at a time
 _MAX_TENSORS = 16
 _MAX_DIMENSIONS = 16
 _MAX_TEXT = 100
@@ -48,12 +49,13 @@ def load_dump(data: bytes) -> Dump:
         raise Problem(f"not read as a flight recorder's dump: {error}") from None
     if "entries" not in dump and "pg_config" not in dump:
         raise Problem("not a flight recorder's dump")
-    entries = [_entry(_dict(each)) for each in _list(dump.get("entries"))[-_MAX_ENTRIES:]]
-    return Dump(
-        [each for each in entries if each],
-        _members(_dict(dump.get("pg_config"))),
-        _counts(_dict(dump.get("pg_status"))),
-    )
+    newest = _list(dump.get("entries"))[-_MAX_ENTRIES:]
+    entries = [entry for each in newest if (entry := _entry(_dict(each)))]
+    # Each would stand for all the ranks of the job, so a small file could fill the memory.
+    if len({each.group for each in entries if each.is_default_group}) > _MAX_DEFAULT_GROUPS:
+        raise Problem("not read as a flight recorder's dump: it has too many default groups")
+    members, counts = _members(_dict(dump.get("pg_config"))), _counts(_dict(dump.get("pg_status")))
+    return Dump(entries, members, counts)
 
 
 def _load_json(data: bytes) -> object:

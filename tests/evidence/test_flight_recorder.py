@@ -3,6 +3,8 @@ from random import Random
 
 import pytest
 
+from runwatch.evidence.flight_dump import load_dump
+from runwatch.model.problem import Problem
 from tests.support.flight_dumps import dump, entry, gather
 from tests.support.scene import Scene, megatron_log, traceback
 
@@ -97,6 +99,22 @@ def test_dumps_refine_a_timeout_in_the_log():
     assert "TORCH_NCCL_DUMP_ON_TIMEOUT=1" in scene.run().findings[0].advice
     run = gather(scene, with_odd(IDLE)).run()
     assert (run.cause.kind, run.cause.rank, run.cause.step) == ("collective_timeout", 2, 3)
+
+
+def test_the_recorder_is_not_advised_once_its_dumps_are_found():
+    scene = Scene().write(megatron_log([3, 2]) + TIMEOUT.format(0) + TIMEOUT.format(3))
+    assert "TRACE_BUFFER_SIZE" in scene.run().findings[0].advice
+    advice = gather(scene, with_odd(IDLE, IDLE)).run().findings[0].advice
+    assert "--stacks" in advice
+    assert "TRACE_BUFFER_SIZE" not in advice
+
+
+def test_a_dump_of_many_default_groups_is_refused():
+    entries = [
+        entry(1, backend="gloo") | {"process_group": (str(n), "default_pg")} for n in range(9)
+    ]
+    with pytest.raises(Problem, match="too many default groups"):
+        load_dump(dump(*entries, groups={"": [999_999]}))
 
 
 def test_a_real_error_stays_the_cause():

@@ -20,7 +20,8 @@ def standing_errors(lines: Sequence[PlogLine], ended_at: float | None) -> list[P
     errors: list[PlogLine] = []
     for line in lines:
         if not any(words in line.text for words in _RECOVERED):
-            errors += [line] * line.is_error
+            if line.is_error:
+                errors.append(line)
         elif "Process group work" in line.text:  # it takes back only the watchdog's complaint
             errors = [each for each in errors if "dispatch timeout" not in each.text]
         else:

@@ -119,8 +119,8 @@ def _completed(
 def _operation(parts: Sequence[Entry]) -> Operation:
     first = parts[0]
     title = "barrier" if "barrier" in first.title else first.title
-    is_even = len(parts) == 1 and _EVEN.search(title) and "all_to_all" not in title
     name = operation_name(title) or title or "collective"
+    is_even = len(parts) == 1 and _EVEN.search(title) and name != "all_to_all"
     return Operation(name, first.collective, first.inputs if is_even else None)
 
 
