@@ -9,12 +9,11 @@ from runwatch.evidence.report import RankReport
 from runwatch.findings.causes.precedence import Basis, Candidate
 from runwatch.findings.waits.culprits import follow_waits
 from runwatch.findings.waits.processes import Processes
-from runwatch.findings.waits.wording import waits_finding
+from runwatch.findings.waits.wording import TIMEOUT, waits_finding
 from runwatch.model.findings import Cause, Finding
 from runwatch.runs.evidence import FoundReport
 from runwatch.runs.run import RunData
 
-_TIMEOUT = "collective_timeout"
 _STEP_LAG_S = 60  # another rank may still log a step just after a fault
 _SAYS_NO_WHY = (Basis.SYMPTOM, Basis.JOB_FAILED, Basis.VANISHED)
 
@@ -44,7 +43,7 @@ def refine_cause(chosen: Candidate | None, waits: Finding) -> Candidate:
         return Candidate(Basis.WEAK_ERROR, refined, _cause(refined))
     finding = chosen.finding
     is_weak = chosen.basis is Basis.WEAK_ERROR
-    is_wait = finding.kind == "hang" or (is_weak and finding.kind == _TIMEOUT)
+    is_wait = finding.kind == "hang" or (is_weak and finding.kind == TIMEOUT)
     # A peer's death can cause a weak line too, but only a fault is better proof than that line.
     yields_to_fault = is_weak and finding.kind in ("network", "rendezvous", "killed")
     if not is_wait and not (yields_to_fault and is_fault(waits)):
@@ -75,7 +74,7 @@ def refine_finding(finding: Finding, waits: Finding) -> Finding:
 
 
 def is_fault(waits: Finding) -> bool:
-    return waits.kind != _TIMEOUT
+    return waits.kind != TIMEOUT
 
 
 def _names_a_place(waits: Finding) -> bool:

@@ -14,6 +14,7 @@ from runwatch.model.findings import Evidence, Finding
 from runwatch.model.text import sanitize
 from runwatch.model.units import named_ranks
 
+TIMEOUT = "collective_timeout"
 _MOST_NAMED = 3
 _MOST_LINKS = 4
 _SAME_CALLS = "Every rank must make the same collective calls in the same order."
@@ -44,7 +45,7 @@ def waits_finding(verdict: Verdict) -> Finding:
         if not verdict.unseen:
             clauses.append("no rank can be blamed, as none differs")
     quoted = [oddity.evidence for oddity in verdict.culprits.values()]
-    return _finding(verdict, "collective_timeout", clauses, advice, quoted)
+    return _finding(verdict, TIMEOUT, clauses, advice, quoted)
 
 
 def _fault_finding(verdict: Verdict) -> Finding:
