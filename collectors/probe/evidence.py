@@ -92,7 +92,7 @@ class EvidenceFetcher:
             return 0
         age_s = time.time() - status.st_mtime
         try:
-            file = read_evidence(root + path, kind["max_bytes"], kind["head_bytes"])
+            file = read_evidence(root + path, kind["max_bytes"], kind["head_bytes"], status.st_uid)
         except OSError as error:
             self.send(kind, rank.pid, path, age_s=age_s, error=describe_evidence_error(error))
             return 0

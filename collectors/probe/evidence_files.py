@@ -19,11 +19,15 @@ def describe_evidence_error(error: OSError) -> str:
     return str(error.strerror) if error.errno == errno.EFBIG else describe_read_error(error)
 
 
-def read_evidence(path: str, max_bytes: int, head_bytes: Optional[int]) -> EvidenceFile:
+def read_evidence(
+    path: str, max_bytes: int, head_bytes: Optional[int], owner: Optional[int] = None
+) -> EvidenceFile:
     """The whole file, or else whole lines from both its ends. Raises OSError."""
     max_bytes = min(max_bytes, MAX_FILE_BYTES)
     with open_regular(path) as file:
         status = os.fstat(file.fileno())
+        if owner not in (None, status.st_uid):  # swapped for a link since it was checked
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         if status.st_size <= max_bytes:
             return EvidenceFile(file.read(max_bytes), status.st_mtime, None)
         if head_bytes is None:

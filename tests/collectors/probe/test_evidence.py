@@ -7,6 +7,7 @@ import pytest
 
 from runwatch.collectors.probe import evidence
 from runwatch.collectors.probe.evidence import EvidenceFetcher
+from runwatch.collectors.probe.evidence_files import read_evidence
 from runwatch.collectors.probe.mount_timeout import MountTimeout
 from runwatch.collectors.probe.procfs import Image, Process
 
@@ -91,3 +92,9 @@ def test_a_large_file_gives_its_ends_or_else_a_reason(tmp_path):
 
     assert Node(tmp_path, head_bytes=10).fetch()[0] == {name: b"000\n001\n098\n099\n"}
     assert "larger than" in Node(tmp_path).fetch()[0][name]
+
+
+def test_a_file_swapped_for_another_users_is_not_read(tmp_path):
+    (path := tmp_path / "dump").write_text("secret")
+    with pytest.raises(PermissionError):
+        read_evidence(str(path), 100, None, owner=path.stat().st_uid + 1)
