@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 
+from runwatch.collectors.gathered import kind_of
 from runwatch.evidence.flight_dump import load_dump
 from runwatch.model.problem import Problem
 from tests.support.flight_dumps import dump, entry, gather
@@ -115,6 +116,11 @@ def test_a_dump_of_many_default_groups_is_refused():
     ]
     with pytest.raises(Problem, match="too many default groups"):
         load_dump(dump(*entries, groups={"": [999_999]}))
+
+
+def test_a_users_own_dump_is_left_to_the_log_readers():
+    assert kind_of("logs/metrics_dump_1.json") is None
+    assert kind_of("node01/_dump_1.json").name == "flight_recorder"
 
 
 def test_a_real_error_stays_the_cause():

@@ -32,7 +32,9 @@ class FlightRecorder(EvidenceKind):
             ("{home}/.cache/torch/comm_lib_trace_rank_{rank}", *_TEMP_DUMPS),
         )
     )
-    gathered_path = re.compile(r"(?:trace_rank|_dump|(?:[nh]ccl|fr)_trace)_\d+(?:\.json|\.pkl)?$")
+    gathered_path = re.compile(
+        r"(?:trace_rank|(?:^|/)_dump|(?:[nh]ccl|fr)_(?:trace|dump))_\d+(?:\.json|\.pkl)?$"
+    )
     max_bytes = 8 << 20
 
     def read(self, reading: EvidenceReading) -> Sequence[RankReport]:
