@@ -33,7 +33,8 @@ class GatheredLaunches:
             for file in self._store.gathered.values():
                 by_folder[file.folder or file.id.path].append(file)
             for folder, files in by_folder.items():
-                self._launches = self._join_folder(self._launches, folder, files)
+                for job_folder, own in _by_job(folder, files).items():
+                    self._launches = self._join_folder(self._launches, job_folder, own)
         return self._launches
 
     def _join_folder(
@@ -59,6 +60,23 @@ class GatheredLaunches:
             else each
             for each in launches
         ]
+
+
+def _by_job(folder: str, files: list[ParsedEvidence]) -> dict[str, list[ParsedEvidence]]:
+    """Subfolders are nodes, unless each has a rank 0 of its own."""
+    by_subfolder: defaultdict[str, list[ParsedEvidence]] = defaultdict(list)
+    for file in files:
+        subfolder, _, rest = os.path.relpath(file.id.path, folder).partition(os.sep)
+        if not rest:
+            return {folder: files}
+        by_subfolder[os.path.join(folder, subfolder)].append(file)
+    if len(by_subfolder) > 1 and all(map(_has_rank_zero, by_subfolder.values())):
+        return by_subfolder
+    return {folder: files}
+
+
+def _has_rank_zero(files: Sequence[ParsedEvidence]) -> bool:
+    return any(report.identity.rank == 0 for file in files for report in file.reports)
 
 
 def _tells_of_training(launch: Launch) -> bool:

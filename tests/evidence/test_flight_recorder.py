@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 
+import runwatch
 from runwatch.collectors.gathered import kind_of
 from runwatch.evidence.flight_dump import load_dump
 from runwatch.model.problem import Problem
@@ -135,3 +136,21 @@ def test_a_run_that_steps_does_not_fail():
     scene.now += 2
     run = scene.write(megatron_log([1.9], first=3)).run()
     assert (run.state, run.cause, run.findings) == ("running", None, ())
+
+
+def test_a_rank_that_waits_in_a_gloo_subgroup_is_not_blamed():
+    done = entry(1, done=True, backend="gloo")
+    in_subgroup = entry(1, backend="gloo") | {"process_group": ("1", "undefined"), "pg_id": 1}
+    waiting = gloo("all_reduce", "all_reduce")
+    dumps = {0: waiting, 1: waiting, 2: dump(done, in_subgroup), 3: gloo("all_reduce")}
+
+    assert gather(Scene(), dumps).run().cause.rank == 3
+
+
+def test_sibling_folders_that_each_hold_rank_zero_are_separate_jobs(tmp_path):
+    for job, culprit in (("a", 1), ("b", 2)):
+        (tmp_path / job).mkdir()
+        for rank in range(4):
+            (tmp_path / job / f"trace_rank_{rank}").write_bytes(IDLE if rank == culprit else WAITS)
+
+    assert sorted(run.cause.rank for run in runwatch.load(tmp_path)) == [1, 2]

@@ -46,6 +46,7 @@ class FlightRecorder(EvidenceKind):
             by_group[entry.group].append(entry)
         memberships = [_membership(entries, dump, source) for entries in by_group.values()]
         waits = [wait for entries in by_group.values() for wait in _p2p_waits(entries, source)]
+        waits += _gloo_subgroup_waits(dump, source)
         memberships += _idle_memberships(dump)
         return [RankReport(Identity(rank=int(named[1])), tuple(memberships), tuple(waits))]
 
@@ -141,6 +142,15 @@ def _p2p_waits(entries: Sequence[Entry], source: LogId) -> Iterator[Wait]:
             group = _label(entry.group)
             evidence = Evidence(f"is in {entry.title} of {group}", source)
             yield Wait(group, (Peer(int(found[2])),), evidence, Operation(found[1]))
+
+
+def _gloo_subgroup_waits(dump: Dump, source: LogId) -> Iterator[Wait]:
+    """gloo lists no members of a subgroup, so only the entry shows that the rank waits there."""
+    for last in dump.entries[-1:]:
+        if last.backend == "gloo" and not last.is_default_group and not last.is_done:
+            group, operation = _label(last.group), _operation([last])
+            text = f"is in {operation.name} {last.collective:,} of {group}"
+            yield Wait(group, (), Evidence(text, source), operation)
 
 
 def _idle_memberships(dump: Dump) -> Iterator[Membership]:
