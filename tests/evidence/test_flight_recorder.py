@@ -154,3 +154,9 @@ def test_sibling_folders_that_each_hold_rank_zero_are_separate_jobs(tmp_path):
             (tmp_path / job / f"trace_rank_{rank}").write_bytes(IDLE if rank == culprit else WAITS)
 
     assert sorted(run.cause.rank for run in runwatch.load(tmp_path)) == [1, 2]
+
+
+def test_a_lone_wait_in_a_gloo_subgroup_says_that_its_peers_are_unknown():
+    in_subgroup = entry(1, backend="gloo") | {"process_group": ("1", "undefined"), "pg_id": 1}
+
+    assert "nothing is in view" in gather(Scene(), {0: dump(in_subgroup)}).run().cause.summary

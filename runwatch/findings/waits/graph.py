@@ -97,7 +97,8 @@ def _add_stated_waits(graph: WaitGraph, processes: Processes) -> None:
             blockage.awaited = [each for each in members if each not in waiting_in[group]]
         if not blockage.awaited:
             unknown = [Process(has_report=False, alias="whom it waits for")]
-            blockage.awaited = processes.absent_from(group) if group and members else unknown
+            absent = processes.absent_from(group) if group and members else []
+            blockage.awaited = absent if absent or len(members) > 1 else unknown
             blockage.is_sure = False
         graph.blockages.append(blockage)
 
