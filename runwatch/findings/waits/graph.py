@@ -96,7 +96,7 @@ def _add_stated_waits(graph: WaitGraph, processes: Processes) -> None:
         if len(members) == 2 or not ("send" in name or "recv" in name):
             blockage.awaited = [each for each in members if each not in waiting_in[group]]
         if not blockage.awaited:
-            unknown = [Process(has_report=False, alias="whom it waits for")]
+            unknown = [Process(has_report=False, alias="the peers awaited")]
             absent = processes.absent_from(group) if group and members else []
             blockage.awaited = absent if absent or len(members) > 1 else unknown
             blockage.is_sure = False

@@ -174,7 +174,7 @@ def _names(processes: Iterable[Process], with_host: bool = False) -> str:
         return named_ranks(ranks) + (f" on {host}" if host else "")
     if len(distinct) > _MOST_NAMED:
         return f"{len(distinct):,} processes"
-    return " and ".join(sorted(map(_name, distinct)))
+    return " and ".join(sorted(set(map(_name, distinct))))
 
 
 def _name(process: Process) -> str:
