@@ -121,7 +121,7 @@ class ToolRunner:
         for timer in timers:
             timer.start()
         with call:
-            stdout, stderr = _read_output(call)
+            stdout, stderr = read_output(call)
         self._calls.forget(call)
         for timer in timers:
             timer.cancel()
@@ -144,7 +144,7 @@ def _start(argv: List[str], library_folders: Sequence[str]) -> "subprocess.Popen
     )
 
 
-def _read_output(call: "subprocess.Popen[bytes]") -> Tuple[bytes, bytes]:
+def read_output(call: "subprocess.Popen[bytes]") -> Tuple[bytes, bytes]:
     assert call.stdout
     assert call.stderr
     output = {call.stdout.fileno(): b"", call.stderr.fileno(): b""}
