@@ -10,7 +10,6 @@ from typing import List, NamedTuple, Optional, Sequence, Set, Tuple
 from .procfs import descriptors, read_link, read_text
 
 ANSWER_TIMEOUT_S = 15.0
-MAX_ANSWER_BYTES = 2 << 20
 _LISTENING = "0A"
 
 Address = Tuple[str, int]
@@ -66,7 +65,7 @@ def _decode_host(digits: str) -> str:
     return str(ipaddress.ip_address(struct.pack("={}I".format(len(words)), *words)))
 
 
-def ask(address: Address, question: bytes) -> Optional[bytes]:
+def ask(address: Address, question: bytes, max_bytes: int) -> Optional[bytes]:
     """All that the server says until it hangs up; None if it does not do so in time."""
     deadline = time.monotonic() + ANSWER_TIMEOUT_S
     answer = bytearray()
@@ -81,6 +80,6 @@ def ask(address: Address, question: bytes) -> Optional[bytes]:
             if not received:
                 return bytes(answer)
             answer += received
-            if len(answer) > MAX_ANSWER_BYTES:
+            if len(answer) > max_bytes:
                 raise AnswerTooLong
     return None

@@ -10,6 +10,7 @@ from runwatch.model.problem import Problem
 _RANK = r"(\d{1,9})"
 _NODE = r"(\d{1,9}) on node ([0-9a-fA-F.:]{2,45})"
 _HEADING = re.compile(r"(#\d+-\d+) \(([0-9a-f]{1,16})\) MISMATCH")
+_LACKS_RANKS = re.compile(r"^#\d+-\d+ \(\w+\) INCOMPLETE", re.MULTILINE)
 _COUNTS_DIFFER = re.compile(r"Communicator ranks have different (\w{1,20}) operation counts")
 _LAUNCHED = re.compile(
     rf"(?:{_RANK} ranks have|Rank {_RANK} has) "
@@ -19,7 +20,7 @@ _MEMBER = re.compile(rf"Rank {_RANK} .*managed by process {_NODE}")
 _PROCESS = re.compile(rf"Process {_NODE}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Process:
     node: str  # its address
     pid: int  # as the process sees it, so that of its container
@@ -43,6 +44,7 @@ class Level:
 class Status:
     # By communicator and collective ("AllReduce"), then by count; only where the counts differ.
     mismatches: dict[tuple[str, str], dict[int, Level]] = field(default_factory=dict)
+    answering: set[Process] = field(default_factory=set)  # text does not list them
     silent: set[Process] = field(default_factory=set)
     dead: set[Process] = field(default_factory=set)
 
@@ -71,7 +73,7 @@ def _parse_text(answer: str) -> Status:
             heading = _HEADING.match(line)
             section, levels, level = line, None, None
             # Communicators that were split from one parent can share a hash.
-            communicator = f"{heading[2]}{heading[1]}" if heading else None
+            communicator = f"{heading[2]} {heading[1]}" if heading else None
         elif section in ("INCOMPLETE", "DEAD") and (found := _PROCESS.match(line)):
             processes = status.dead if section == "DEAD" else status.silent
             processes.add(Process(found[2], int(found[1])))
@@ -82,13 +84,15 @@ def _parse_text(answer: str) -> Status:
                 level = levels[int(found[3] or 0)] = Level(size=int(found[1] or 1))
             if level and (found := _MEMBER.match(line)):
                 level.members.append(Member(int(found[1]), Process(found[3], int(found[2]))))
+    if not _LACKS_RANKS.search(answer):  # They had left every communicator, and may well have ended.
+        status.silent, status.dead = set(), set()
     return status
 
 
 def _parse_json(answer: Any) -> Status:
     status = Status()
-    for communicator in answer["communicators"]:
-        name = f"{communicator['hash']:.20}/{communicator.get('secondary_hash', ''):.40}"
+    for number, communicator in enumerate(answer["communicators"]):
+        name = f"{int(communicator['hash'], 16):x} #{number}"
         collectives: dict[str, dict[int, Level]] = {}
         for rank in communicator["ranks"]:
             process = _process_of(rank)
@@ -96,6 +100,7 @@ def _parse_json(answer: Any) -> Status:
                 level = collectives.setdefault(collective, {}).setdefault(_whole(count), Level())
                 level.size += 1
                 if process:
+                    status.answering.add(process)
                     level.members.append(Member(_whole(rank["rank"]), process))
         for collective, levels in collectives.items():
             if len(levels) > 1 and re.fullmatch(r"\w{1,20}", collective):

@@ -15,6 +15,7 @@ class Identity:
     device: int | None = None
     addresses: frozenset[str] = frozenset()  # of its device's port, by which peers name it
     span: tuple[float, float] | None = None  # of the file's first and last line, on one clock
+    node_address: str | None = None  # where one process tells of others
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,20 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
+class LinkDown:
+    age_s: float  # when the port was asked; a device's clock and zone need not be its host's
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
+class PortState:
+    """A device's own network port."""
+
+    is_down: bool = False
+    downs: tuple[LinkDown, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class RankReport:
     """One file may give several, and several files may tell of one process."""
 
@@ -81,3 +96,4 @@ class RankReport:
     memberships: tuple[Membership, ...] = ()
     waits: tuple[Wait, ...] = ()
     faults: tuple[Fault, ...] = ()
+    port: PortState | None = None  # such a report tells of a device, and not of its process

@@ -48,6 +48,9 @@ def as_text(*communicators):
         if found:
             lines.append(heading)
             lines += [f"  Process {pid} on node {node} managing GPU 0" for pid, node in found]
+    for number, ranks in enumerate(communicators):
+        if any(rank.state != "running" for rank in ranks):
+            lines.append(f"#0-{number} ({0xAB0 + number:016x}) INCOMPLETE")
     lines += ["", "Warnings", "========", ""]
     for number, ranks in enumerate(communicators):
         differences = [line for name in COLLECTIVES for line in _differences(ranks, name)]
