@@ -7,6 +7,8 @@ import time
 from contextlib import suppress
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
+from .device_tools import ChildProcesses
+from .evidence_answers import ToolAsker, ask_socket
 from .evidence_files import describe_evidence_error, read_evidence
 from .evidence_places import KnownRank, PatternSearch, RankMemory, patterns_for
 from .frames import Message, Send
@@ -27,11 +29,11 @@ Fetch = Callable[[Message, Sequence[KnownRank]], List[int]]
 class EvidenceFetcher:
     """Each kind is fetched on a thread of its own, which is left behind if it is stuck."""
 
-    def __init__(self, send: Send, kinds: Dict[str, Message]) -> None:
+    def __init__(self, send: Send, kinds: Dict[str, Message], calls: ChildProcesses) -> None:
         self.memory = RankMemory()
         self._send = send
         self._kinds = kinds
-        self._forms: Dict[str, Fetch] = {"files": self._fetch_files}
+        self._tools = ToolAsker(calls)
         self._busy = {name: threading.Lock() for name in kinds}
         self._sent: Dict[Tuple[int, int, str], Tuple[int, float]] = {}  # each file's size and time
 
@@ -39,12 +41,18 @@ class EvidenceFetcher:
         ranks = [self.memory.ranks[pid] for pid in request["pids"] if pid in self.memory.ranks]
         deadline = time.monotonic() + ANSWER_TIMEOUT_S
         searched: Dict[str, List[int]] = {}
+        devices = dict(zip(request["pids"], request.get("devices", ())))
+        forms: Dict[str, Fetch] = {
+            "files": self._fetch_files,
+            "socket": self._ask_socket,
+            "tool": lambda kind, asked: self._ask_tool(kind, asked, devices),
+        }
 
         def fetch_kind(name: str) -> None:
             kind = self._kinds[name]
-            if kind["form"] in self._forms and self._busy[name].acquire(timeout=ANSWER_TIMEOUT_S):
+            if self._busy[name].acquire(timeout=ANSWER_TIMEOUT_S):
                 try:
-                    searched[name] = self._forms[kind["form"]](kind, ranks)
+                    searched[name] = forms[kind["form"]](kind, ranks)
                 finally:
                     self._busy[name].release()
 
@@ -66,6 +74,28 @@ class EvidenceFetcher:
         for start in range(0, len(data) or 1, _PART_BYTES):
             end = start + _PART_BYTES
             self._send(dict(message, more=end < len(data)), data[start:end])
+
+    def _ask_socket(self, kind: Message, ranks: Sequence[KnownRank]) -> List[int]:
+        processes = self.memory.processes
+        living = [processes[r.pid] for r in ranks if self.memory.is_alive(r) and r.pid in processes]
+        answer = ask_socket(
+            living, kind["requests"], kind["port"], kind["variable"], kind["max_bytes"]
+        )
+        if answer:
+            self.send(kind, living[0].pid, answer.source, answer.data, error=answer.error)
+        return []  # No answer says nothing of a rank.
+
+    def _ask_tool(
+        self, kind: Message, ranks: Sequence[KnownRank], devices: Dict[int, Optional[int]]
+    ) -> List[int]:
+        for device, pid in {devices.get(rank.pid): rank.pid for rank in ranks}.items():
+            if device is not None:
+                answer = self._tools.ask(kind["commands"], device)
+                if answer:
+                    self.send(kind, pid, answer.source, answer.data, error=answer.error)
+                if not answer or answer.error:
+                    break
+        return []
 
     def _fetch_files(self, kind: Message, ranks: Sequence[KnownRank]) -> List[int]:
         search, searched, bytes_left = PatternSearch(), [], MAX_BYTES_PER_KIND

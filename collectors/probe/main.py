@@ -57,7 +57,9 @@ class Probe:
         self._calls = ChildProcesses(self._vendors.library_folders)
         self._tools = ToolRunner(self._send, self._table, self._calls, self._vendors)
         self._stacks = StackTaker(self._send, self._calls)
-        self._evidence = EvidenceFetcher(self._send, settings.get("evidence_kinds", {}))
+        self._evidence = EvidenceFetcher(
+            self._send, settings.get("evidence_kinds", {}), self._calls
+        )
         self._follower = Follower(self._send, self._source_of, settings)
         self._ranges = RangeServer(self._send, self._follower.file_of)
         self._links = LinkMeter()

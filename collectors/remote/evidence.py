@@ -56,7 +56,7 @@ class EvidenceRequests:
             if not (connection := self._connection):
                 return False
             self._unanswered += 1
-        connection.send({"kind": "evidence", "pids": request.pids, "kinds": request.kinds})
+        connection.send({"kind": "evidence", **asdict(request)})
         return True
 
     def handle_part(self, frame: ProbeFrame) -> None:

@@ -1,10 +1,10 @@
 """When to ask the hosts for a run's side evidence. Nothing is asked about a healthy run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
-from runwatch.evidence.kind import all_kinds
+from runwatch.evidence.kind import Socket, all_kinds
 from runwatch.model.readings import EvidenceRequest, Occasion
 from runwatch.model.snapshot import RunState
 from runwatch.runs.job import JobMember
@@ -36,7 +36,12 @@ class EvidenceSchedule:
     def __init__(self) -> None:
         self._asked: dict[RunData, dict[_Condition, _Asked]] = {}
 
-    def due(self, states: Mapping[RunData, RunState], now: float) -> list[EvidenceRequest]:
+    def due(
+        self,
+        states: Mapping[RunData, RunState],
+        now: float,
+        network_failed: Container[RunData] = (),
+    ) -> list[EvidenceRequest]:
         before, self._asked = self._asked, {}
         requests: list[EvidenceRequest] = []
         for run, state in states.items():
@@ -47,20 +52,29 @@ class EvidenceSchedule:
             asked = conditions.setdefault((occasion, run.alive, run.has_errors), _Asked())
             if asked.is_due(now):
                 asked.times, asked.at = asked.times + 1, now
-                requests += requests_for(run, occasion)
+                requests += requests_for(run, occasion, turn=asked.times - 1)
+            if state == "failed" and run in network_failed:  # Once: a later flap is not of it.
+                asked = conditions.setdefault(("network_failed", False, False), _Asked())
+                requests += () if asked.times else requests_for(run, "network_failed")
+                asked.times = 1
         return requests
 
 
-def requests_for(run: RunData, occasion: Occasion) -> Iterator[EvidenceRequest]:
+def requests_for(run: RunData, occasion: Occasion, turn: int = 0) -> Iterator[EvidenceRequest]:
+    """A socket answers for the whole job, so the hosts take turns at it."""
     by_host: defaultdict[str, list[JobMember]] = defaultdict(list)
     for member in run.members:
         by_host[member.host].append(member)
-    for host, members in by_host.items():
+    for number, (host, members) in enumerate(by_host.items()):
+        has_turn = number == turn % len(by_host)
         vendors = {member.device.vendor for member in members if member.device}
         kinds = tuple(
             name
             for name, kind in all_kinds().items()
             if occasion in kind.occasions and (not vendors or kind.vendor in (None, *vendors))
+            if has_turn or not isinstance(kind.place, Socket)
         )
         if kinds:
-            yield EvidenceRequest(host, tuple(member.process.pid for member in members), kinds)
+            pids = tuple(member.process.pid for member in members)
+            devices = tuple(member.device.index if member.device else None for member in members)
+            yield EvidenceRequest(host, pids, kinds, devices)

@@ -8,6 +8,7 @@ import numpy as np
 from runwatch.engine.evidence_schedule import EvidenceSchedule, requests_for
 from runwatch.engine.pager.line_scanner import LogAnnotations
 from runwatch.findings.analyzer import RunAnalyzer
+from runwatch.findings.causes.precedence import COMMUNICATION_KINDS
 from runwatch.findings.detectors.hardware import unused_device_findings
 from runwatch.findings.detectors.idle_holder import idle_holder_findings
 from runwatch.findings.detectors.unreachable import unreachable_finding, unreachable_hosts
@@ -71,6 +72,7 @@ class Monitor:
         self._analyzers: dict[RunData, RunAnalyzer] = {}
         self._with_trainings = TrainingTracker(self._policy.switched_off)
         self._states: dict[RunData, RunState] = {}  # in the last snapshot
+        self._network_failed: set[RunData] = set()
         self._evidence_schedule = EvidenceSchedule()
         self._namer = RunNamer()
         self._sources_loading = sources
@@ -138,6 +140,11 @@ class Monitor:
             stale_after_s=stale_s,
         )
         self._states = {run: each.state for run, each in zip(runs, snapshot.runs, strict=True)}
+        self._network_failed = {
+            run
+            for run, each in zip(runs, snapshot.runs, strict=True)
+            if each.cause and each.cause.kind in (*COMMUNICATION_KINDS, "rendezvous")
+        }
         snapshot = with_outliers(snapshot)
         snapshot = self._with_trainings(snapshot)
         for apply_filter in self._filters:
@@ -146,7 +153,7 @@ class Monitor:
 
     def evidence_due(self, now: float) -> list[EvidenceRequest]:
         """What to ask the hosts, by the last snapshot. Each request is given once."""
-        return self._evidence_schedule.due(self._states, now)
+        return self._evidence_schedule.due(self._states, now, self._network_failed)
 
     def evidence_with_stacks(self) -> list[EvidenceRequest]:
         return [each for run in self._states if run.alive for each in requests_for(run, "stacks")]

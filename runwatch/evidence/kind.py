@@ -35,9 +35,12 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Socket:
-    """The answer to `request` at a port on which a watched rank listens."""
+    """Two answers about the whole job, from a port on which a watched rank listens.
 
-    request: str
+    They come seconds apart, with a NUL between. A later request is for when an answer is too long.
+    """
+
+    requests: tuple[str, ...]
     port: int
     variable: str | None = None  # of the rank's, which gives another address
 

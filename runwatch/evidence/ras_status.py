@@ -84,7 +84,7 @@ def _parse_text(answer: str) -> Status:
                 level = levels[int(found[3] or 0)] = Level(size=int(found[1] or 1))
             if level and (found := _MEMBER.match(line)):
                 level.members.append(Member(int(found[1]), Process(found[3], int(found[2]))))
-    if not _LACKS_RANKS.search(answer):  # They had left every communicator, and may well have ended.
+    if not _LACKS_RANKS.search(answer):  # They had left every communicator, and may have ended.
         status.silent, status.dead = set(), set()
     return status
 

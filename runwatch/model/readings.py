@@ -13,7 +13,7 @@ from runwatch.model.stacks import Stack
 from runwatch.model.system import Activity, CgroupKill, KernelLine, MemoryLimit, System
 
 HostState = Literal["ok", "connecting", "stale", "unreachable", "refused"]
-Occasion = Literal["stalled", "failed", "stacks"]  # on which side evidence is fetched
+Occasion = Literal["stalled", "failed", "network_failed", "stacks"]  # to fetch side evidence
 JobState = Literal[
     "pending",
     "requeued",
@@ -299,6 +299,7 @@ class EvidenceRequest:
     host: str
     pids: tuple[int, ...]
     kinds: tuple[str, ...]
+    devices: tuple[int | None, ...] = ()  # of each of `pids`
 
 
 @runtime_checkable

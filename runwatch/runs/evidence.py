@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
-from runwatch.evidence.kind import all_kinds
+from runwatch.evidence.kind import Socket, all_kinds
 from runwatch.evidence.report import RankReport
 from runwatch.model.node_folders import node_folders
 from runwatch.model.problem import Problem
 from runwatch.model.readings import EvidenceReading, EvidenceSearch, LogId
 from runwatch.model.text import sanitize
 from runwatch.runs.job import Job, JobMember
-
-_ANSWERS_KEPT = 2  # of a tool or a socket, so that one can confirm the other
+from runwatch.runs.named_processes import with_ranks
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +59,12 @@ NO_EVIDENCE = RunEvidence()
 
 
 class EvidenceStore:
-    """Keeps the latest version of each file, and the last answers of each tool and socket."""
+    """Keeps the latest version of each file, and the last answer of each tool and socket."""
 
     def __init__(self) -> None:
         self.revision = 0
         self.gathered: dict[LogId, ParsedEvidence] = {}
-        self._fetched: dict[tuple[str, int], dict[tuple[str, str], list[ParsedEvidence]]] = {}
+        self._fetched: dict[tuple[str, int], dict[tuple[str, str], ParsedEvidence]] = {}
         self._searched: dict[tuple[str, int], dict[str, float]] = {}  # when, by kind
         self._of_job: dict[Job, tuple[object, RunEvidence]] = {}
 
@@ -80,9 +80,7 @@ class EvidenceStore:
                 self.gathered[parsed.id] = parsed
             elif reading.pid is not None:
                 of_process = self._fetched.setdefault((reading.host, reading.pid), {})
-                key = (reading.kind, reading.path)
-                earlier = of_process.get(key, []) if reading.modified_at is None else []
-                of_process[key] = [*earlier, parsed][-_ANSWERS_KEPT:]
+                of_process[reading.kind, reading.path] = parsed
 
     def of_job(self, job: Job) -> RunEvidence:
         """What was fetched for its present processes. A restart leaves the earlier ones' behind."""
@@ -117,10 +115,9 @@ class EvidenceStore:
         for member in members:
             process, key = member.process, (member.host, member.process.pid)
             since = process.started_at or process.launched_at  # its id may have been another's
-            versions = self._fetched.get(key, {}).values()
-            own = [file for each in versions for file in each if file.at >= since]
+            own = [file for file in self._fetched.get(key, {}).values() if file.at >= since]
             files += own
-            for file in own:
+            for file in filterfalse(_tells_of_job, own):
                 reports += (_found(each, file, member.host, process.rank) for each in file.reports)
             searched = {kind for kind, at in self._searched.get(key, {}).items() if at >= since}
             if process.rank is not None:
@@ -128,9 +125,17 @@ class EvidenceStore:
                     missing[kind].add(process.rank)
         if not files and not missing:
             return NO_EVIDENCE
+        answers = [file for file in files if _tells_of_job(file) and not file.problem]
+        for file in {each.kind: each for each in sorted(answers, key=lambda f: f.at)}.values():
+            named = with_ranks(file.reports, members)
+            reports += (_found(each, file, file.id.host, None) for each in named)
         reports.sort(key=lambda found: found.fetched_at)
         ranks = {kind: frozenset(ranks) for kind, ranks in missing.items()}
         return RunEvidence(tuple(reports), ranks, _problems(files), self.revision)
+
+
+def _tells_of_job(file: ParsedEvidence) -> bool:
+    return isinstance(all_kinds()[file.kind].place, Socket)
 
 
 def _parse(reading: EvidenceReading) -> ParsedEvidence:

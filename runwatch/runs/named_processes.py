@@ -49,7 +49,7 @@ def _number_in_whole_job(report: RankReport, world_size: int) -> int | None:
 def _numbers_are_ranks(
     reports: Sequence[RankReport], members: Sequence[JobMember], world_size: int
 ) -> bool:
-    """A group of the whole job is in the order of the ranks, unless a process id shows otherwise."""
+    """A group of the whole job is in rank order, unless a process id shows otherwise."""
     pids = {each.process.rank: _own_pid(each) for each in members}
     for report in reports:
         number, pid = _number_in_whole_job(report, world_size), report.identity.pid

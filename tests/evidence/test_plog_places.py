@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from runwatch.collectors.probe.device_tools import ChildProcesses
 from runwatch.collectors.probe.evidence import EvidenceFetcher
 from runwatch.collectors.probe.procfs import Image, Process
 from runwatch.evidence.kinds.hccl_status import HcclStatus
@@ -29,7 +30,9 @@ def test_a_ranks_own_file_is_fetched(tmp_path, kind, variable, path):
     sent = []
     described = {"name": kind.name, "form": "files", "choices": kind.place.choices}
     described |= {"max_bytes": kind.max_bytes, "head_bytes": kind.head_bytes}
-    fetcher = EvidenceFetcher(lambda *frame: sent.append(frame), {kind.name: described})
+    fetcher = EvidenceFetcher(
+        lambda *frame: sent.append(frame), {kind.name: described}, ChildProcesses([])
+    )
     rank = {"pid": PID, "started": 1, "age_s": 100, "rank": 3, "launcher_pid": 0}
     rank |= {"container_pid": None, "working_folder": str(tmp_path)}
     image = Image([], {variable: str(tmp_path)})

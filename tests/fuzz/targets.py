@@ -13,9 +13,10 @@ from runwatch.engine.filters import parse_steps, select_steps
 from runwatch.outputs.prometheus.exporter import parse_listen_address
 from tests.fuzz import drivers, seeds
 from tests.fuzz.mutate import mutate
-from tests.support import flight_dumps, plogs, trackers
+from tests.support import flight_dumps, plogs, ras, trackers
 from tests.support import stand_in_tools as tools
 from tests.support.events import event, loss_events, nested
+from tests.support.hccn import transcript
 from tests.support.recordings import VERSION_1
 from tests.support.scene import Scene, megatron_log
 
@@ -88,6 +89,11 @@ TARGETS = {
     "swanlab-record": _records(trackers.SWANLAB),
     "mlflow-metric": _file(f"{trackers.MLFLOW}/metrics/loss", lambda: [trackers.mlflow([3, 2.5])]),
     "mlflow-status": _file(f"{trackers.MLFLOW}/meta.yaml", lambda: [b"run_id: a\nstatus: 4\n"]),
+    "nccl-ras": Target(partial(drivers.gathered, "nccl_ras", "answer"), ras.samples),
+    "hccn-tool": Target(
+        partial(drivers.gathered, "hccn_tool", "npu_info_after.txt"),
+        lambda: [transcript(0, "UP") + transcript(1, "DOWN", "11:59:00")],
+    ),
     "plog": Target(partial(drivers.gathered, "plog", "plog-77_2027.log"), plogs.samples),
     "hccl-status": Target(
         partial(drivers.gathered, "hccl_status", plogs.STATUS),

@@ -41,7 +41,10 @@ def as_json(*communicators):
 
 
 def as_text(*communicators):
-    lines = ["ERROR: Unknown command set format json", "NCCL version 2.26.2 compiled with CUDA 12.4"]
+    lines = [
+        "ERROR: Unknown command set format json",
+        "NCCL version 2.26.2 compiled with CUDA 12.4",
+    ]
     lines += ["", "Errors", "======", ""]
     for heading, state in (("INCOMPLETE", "silent"), ("DEAD", "dead")):
         found = {(r.pid, r.node) for ranks in communicators for r in ranks if r.state == state}
@@ -80,6 +83,16 @@ def _differences(ranks, name):
         if len(members) < len(ranks) / 2:
             yield from (f"  Rank {i} {place}" for i, place in places.items())
     yield ""
+
+
+def twice(answer):
+    return answer + b"\0" + answer
+
+
+def samples():
+    lagging = [RasRank(1), RasRank(2), RasRank(3, counts={"AllReduce": 11})]
+    lost = [RasRank(1), RasRank(4, state="dead"), RasRank(5, state="silent")]
+    return [twice(form(ranks)) for form in (as_json, as_text) for ranks in (lagging, lost)]
 
 
 def listen(host="127.0.0.1", port=0):

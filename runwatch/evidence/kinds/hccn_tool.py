@@ -17,7 +17,7 @@ class HccnTool(EvidenceKind):
     place = Tool(
         tuple((_PROGRAM, "-i", "{device}", query, "-g") for query in ("-link", "-link_stat"))
     )
-    occasions = ("failed",)
+    occasions = ("network_failed",)
     vendor = "ascend"
     gathered_path = re.compile(r"(?:^|/)npu_info_after\.txt$")
 

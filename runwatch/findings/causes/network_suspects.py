@@ -8,10 +8,10 @@ from runwatch.model.findings import Cause, Finding
 
 
 def downed_links(detected: Sequence[Finding]) -> Iterator[Candidate]:
-    """The ranks on a dead port are not at fault, so the cause names only its host."""
+    """The ranks on a dead port are not at fault, so the cause names only its place."""
     for finding in detected:
         if finding.kind == "link_fault" and finding.severity == "critical":
-            cause = Cause("network", finding.summary, host=finding.host)
+            cause = Cause("network", finding.summary, host=finding.host, device=finding.device)
             yield Candidate(Basis.LINK_DOWN, finding, cause)
 
 

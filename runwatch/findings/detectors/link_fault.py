@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from runwatch.findings.machine.debouncer import MAX_EVIDENCE
+from runwatch.findings.machine.device_ports import DownedPort, downed_ports
 from runwatch.findings.machine.link_use import (
     UsedPort,
     below_peers,
@@ -26,18 +27,21 @@ _LATE_STEP_S = 60.0  # a step's line can be written this long after the fault th
 _MAX_STEP_GAP_S = 300.0
 _READ_AFTER_END_S = 60.0
 _CABLE = "Have its cable, transceiver and switch port checked; `ibstat` shows its state."
+_NPU_CABLE = "Have its cable, optical module and switch port checked."
 _SLOT = "Have the card reseated, or its slot checked; `lspci -vv` shows the width as LnkSta."
 
 
 @dataclass(frozen=True, slots=True)
 class _Fault:
     sign: str  # faults with one sign make one finding
-    host: str
+    host: str | None
     members: Sequence[JobMember]
     text: str
     severity: Severity = "warning"
     active: bool = True
     advice: str = _CABLE
+    device: int | None = None
+    lines: Sequence[str] = ()  # that a tool printed
 
 
 @dataclass
@@ -57,14 +61,14 @@ class LinkFault(PeriodicDetector):
         self._shortfalls: list[_Fault] = []
 
     def poll(self, run: RunData, now: float) -> Iterator[Finding]:
-        if run.job is None:
-            return
         # What happens to the links after the run is none of its business.
-        if run.ended_at is None or now <= run.ended_at + _READ_AFTER_END_S:
+        is_current = run.ended_at is None or now <= run.ended_at + _READ_AFTER_END_S
+        if run.job and is_current:
             self._follow_readings(run)
             of_ports = (self._port_fault(used, run, now) for used in self._ports)
             self._faults = [*filter(None, of_ports), *self._shortfalls]
-        for _, faults in groupby(sorted(self._faults, key=_group), _group):
+        of_devices = [_device_fault(port, run) for port in downed_ports(run)]
+        for _, faults in groupby(sorted([*self._faults, *of_devices], key=_group), _group):
             yield self._finding(list(faults), is_over=run.ended_at is not None)
 
     def _follow_readings(self, run: RunData) -> None:
@@ -109,12 +113,14 @@ class LinkFault(PeriodicDetector):
     def _finding(self, faults: Sequence[_Fault], is_over: bool) -> Finding:
         first = faults[0]
         more = f"; likewise {counted(len(faults) - 1, 'other link')}" if faults[1:] else ""
+        lines = [line for each in faults for line in (each.text, *each.lines)]
         return Finding(
             kind=self.kind,
             severity=first.severity,
             summary=sanitize(first.text + more),
             advice=first.advice,
-            evidence=tuple(Evidence(sanitize(each.text)) for each in faults[:MAX_EVIDENCE]),
+            evidence=tuple(Evidence(sanitize(line)) for line in lines[:MAX_EVIDENCE]),
+            device=None if more else first.device,
             ranks=rank_numbers(member for each in faults for member in each.members),
             host=single_host(each.host for each in faults),
             active=first.active and (first.severity == "critical" or not is_over),
@@ -123,6 +129,29 @@ class LinkFault(PeriodicDetector):
 
 def _group(fault: _Fault) -> tuple[str, str, bool]:
     return fault.sign, fault.severity, fault.active
+
+
+def _device_fault(port: DownedPort, run: RunData) -> _Fault:
+    text = f"The network port of device {port.device}" + (f" on {port.host}" if port.host else "")
+    if port.downs_at:
+        times, last = len(port.downs_at), port.downs_at[-1]
+        text += f" went down {'once' if times == 1 else f'{times:,} times'} since the launch"
+        text += ", and is still down" if port.is_down else ""
+        is_cause = _has_stopped_run(Rise(last, last, {}), port.is_down, run)
+    else:
+        text += " is down"
+        is_cause = bool(port.members) and run.step is None
+    severity: Severity = "critical" if is_cause else "warning"
+    return _Fault(
+        "device",
+        port.host,
+        port.members,
+        text,
+        severity,
+        advice=_NPU_CABLE,
+        device=port.device,
+        lines=port.lines,
+    )
 
 
 def _shortfalls(run: RunData, ports: Sequence[UsedPort]) -> Iterator[_Fault]:

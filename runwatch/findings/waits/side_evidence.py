@@ -120,6 +120,8 @@ def _follow(run: RunData) -> Finding | None:
 def _since_last_step(found: FoundReport, stepped_at: float) -> FoundReport | None:
     """What was written before the last step is of trouble that the run got over."""
     report = found.report
+    if report.port:
+        return None
     if (found.modified_at or found.fetched_at) >= stepped_at:
         earliest = stepped_at - _STEP_LAG_S
         faults = tuple(each for each in report.faults if each.at is None or each.at >= earliest)
@@ -144,8 +146,10 @@ def _tells_of_others(found: FoundReport) -> bool:
 
 
 def _host(found: FoundReport, run: RunData) -> str | None:
-    rank = found.report.identity.rank
-    return run.rank_map.host_of(rank) if _tells_of_others(found) else found.host
+    if not _tells_of_others(found):
+        return found.host
+    identity = found.report.identity
+    return run.rank_map.host_of(identity.rank) or identity.node_address
 
 
 def _identified(found: FoundReport) -> RankReport:

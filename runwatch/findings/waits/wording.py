@@ -172,7 +172,7 @@ def _names(processes: Iterable[Process], with_host: bool = False) -> str:
             return " and ".join(sorted(placed))
         host = hosts.pop() if with_host and len(hosts) == 1 else None
         return named_ranks(ranks) + (f" on {host}" if host else "")
-    if len(distinct) > _MOST_NAMED:
+    if len(distinct) > _MOST_NAMED or len(set(map(_name, distinct))) < len(distinct):
         return f"{len(distinct):,} processes"
     return " and ".join(sorted(set(map(_name, distinct))))
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from runwatch.collectors.probe import evidence
+from runwatch.collectors.probe.device_tools import ChildProcesses
 from runwatch.collectors.probe.evidence import EvidenceFetcher
 from runwatch.collectors.probe.evidence_files import read_evidence
 from runwatch.collectors.probe.mount_timeout import MountTimeout
@@ -20,7 +21,9 @@ class Node:
         self.sent = []
         kind = {"name": "dump", "form": "files", "choices": CHOICES}
         kind |= {"max_bytes": 20, "head_bytes": head_bytes}
-        self.fetcher = EvidenceFetcher(lambda *frame: self.sent.append(frame), {"dump": kind})
+        self.fetcher = EvidenceFetcher(
+            lambda *frame: self.sent.append(frame), {"dump": kind}, ChildProcesses([])
+        )
         rank = {"pid": PID, "started": 1, "age_s": 100, "rank": 3, "launcher_pid": 0}
         rank |= {"container_pid": container_pid, "working_folder": str(folder)}
         image = Image([], {"HOME": str(folder), **environ})

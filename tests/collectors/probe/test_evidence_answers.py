@@ -6,7 +6,10 @@ import pytest
 
 from runwatch.collectors.probe import evidence_answers, rank_sockets
 from runwatch.collectors.probe.device_tools import ChildProcesses
+from runwatch.collectors.probe.evidence import EvidenceFetcher
 from runwatch.collectors.probe.evidence_answers import ToolAsker, ask_socket
+from runwatch.collectors.probe.procfs import Image, Process
+from runwatch.collectors.remote.evidence import evidence_settings
 from runwatch.evidence.kinds.hccn_tool import HccnTool
 from runwatch.evidence.kinds.nccl_ras import NcclRas
 from tests.support.ras import listen, serving_rank
@@ -82,3 +85,22 @@ def test_a_tool_that_hangs_is_given_up(tool, monkeypatch):
     tool.write_text("#!/bin/sh\nexec sleep 60\n")
     tool.chmod(0o755)
     assert "did not answer" in ask_tool(ToolAsker(ChildProcesses([])), tool).error
+
+
+def test_a_request_reaches_the_socket_and_the_tool(tmp_path, tool, monkeypatch):
+    monkeypatch.setattr(evidence_answers, "search_path", lambda: [str(tmp_path)])
+    tool.write_text("#!/bin/sh\necho link status: UP\n")
+    tool.chmod(0o755)
+    (tmp_path / "json").write_text("{}")
+    sent, kinds = {}, evidence_settings()["evidence_kinds"]
+    fetcher = EvidenceFetcher(
+        lambda message, data: sent.update({message.get("name"): data}), kinds, ChildProcesses([])
+    )
+    with serving_rank(tmp_path) as (pid, port):
+        image = Image([], {"NCCL_RAS_ADDR": f"localhost:{port}"})
+        rank = {"pid": pid, "started": 1, "age_s": 1, "rank": 0, "launcher_pid": 0}
+        rank |= {"container_pid": None, "working_folder": None}
+        fetcher.memory.update([rank], {pid: Process(pid, 0, "python", "S", 1, image)})
+        fetcher.fetch({"pids": [pid], "devices": [5], "kinds": ["nccl_ras", "hccn_tool"]})
+    assert sent["nccl_ras"] == b"{}\0{}"
+    assert sent["hccn_tool"].startswith(b"hccn_tool -i 5 -link -g\nlink status: UP")
