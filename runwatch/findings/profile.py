@@ -69,9 +69,9 @@ class LeastWaiting:
 
     def __str__(self) -> str:
         return (
-            f"waits {percent(self.wait_share)} of the time (its peers "
-            f"{percent(self.peers_wait_share)}) and spends {percent(self.place_share)} "
-            f"{self.place} (its peers {percent(self.peers_place_share)})"
+            f"waits {self.wait_share:.0%} of the time (its peers "
+            f"{self.peers_wait_share:.0%}) and spends {self.place_share:.0%} "
+            f"{self.place} (its peers {self.peers_place_share:.0%})"
         )
 
 
@@ -93,10 +93,6 @@ class Profiler:
             self._sampled = sampled
             self.profile, self.least_waiting = _analyze(run, sampled) if sampled else (None, ())
         return self.profile
-
-
-def percent(share: float) -> str:
-    return f"{share * 100:.0f} %"
 
 
 def _analyze(
@@ -241,7 +237,7 @@ def _summary(ranks: _Ranks, groups: Sequence[ProfileGroup], least: Sequence[Leas
         if any(counts.is_pipelined for counts in ranks.values()):
             return "the ranks differ, as a pipeline's stages do"
         return "the ranks differ, but none clearly holds the others back"
-    where = "; ".join(f"{percent(each.share)} {each.place}" for each in groups[0].places[:2])
+    where = "; ".join(f"{each.share:.0%} {each.place}" for each in groups[0].places[:2])
     if len(ranks) == 1:
         return f"{named_ranks(groups[0].ranks)} spends {where}"
     return f"the {counted(len(ranks), 'rank')} spend their time alike: {where}"

@@ -56,7 +56,7 @@ def test_the_rank_that_waits_least_is_named_with_the_function_of_its_excess():
     run = profiled(job(), USUAL, USUAL, SLOW, USUAL)
     (finding,) = stragglers(run)
     assert (finding.ranks, finding.host, finding.active) == ((2,), "node01", True)
-    assert "waits 11 % of the time (its peers 46 %)" in finding.summary
+    assert "waits 11% of the time (its peers 46%)" in finding.summary
     assert "35 % in augment (data.py:31)" in finding.summary
     assert [group.ranks for group in run.profile.groups] == [(2,), (0, 1, 3)]
     assert run.stacks is None
