@@ -57,7 +57,7 @@ def test_the_rank_that_waits_least_is_named_with_the_function_of_its_excess():
     (finding,) = stragglers(run)
     assert (finding.ranks, finding.host, finding.active) == ((2,), "node01", True)
     assert "waits 11% of the time (its peers 46%)" in finding.summary
-    assert "35 % in augment (data.py:31)" in finding.summary
+    assert "35% in augment (data.py:31)" in finding.summary
     assert [group.ranks for group in run.profile.groups] == [(2,), (0, 1, 3)]
     assert run.stacks is None
 
@@ -73,7 +73,7 @@ def test_ranks_that_differ_by_chance_are_alike_and_their_place_is_told():
     loads = [sum(draw.random() < 0.6 for _ in range(200)) for _ in range(256)]
     run = profiled(job(256), *({LOAD: count, WAIT: 200 - count} for count in loads))
     assert not stragglers(run)
-    assert run.profile.summary.startswith("the 256 ranks spend their time alike: 60 % in the data")
+    assert run.profile.summary.startswith("the 256 ranks spend their time alike: 60% in the data")
 
 
 @pytest.mark.parametrize(
