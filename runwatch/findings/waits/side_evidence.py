@@ -48,10 +48,11 @@ def refine_cause(chosen: Candidate | None, waits: Finding) -> Candidate:
     yields_to_fault = is_weak and finding.kind in ("network", "rendezvous", "killed")
     if not is_wait and not (yields_to_fault and is_fault(waits)):
         return chosen
-    # A process that is seen to be stopped or gone is surer than where the waits lead.
     if chosen.basis is Basis.HANG and finding.ranks and not is_fault(waits):
-        return chosen
-    if (refined := refine_finding(finding, waits)) is finding:
+        refined = _confirmed_hang(finding, waits)
+    else:
+        refined = refine_finding(finding, waits)
+    if refined is finding:
         return chosen
     return Candidate(chosen.basis, refined, _cause(refined))
 
@@ -71,6 +72,14 @@ def refine_finding(finding: Finding, waits: Finding) -> Finding:
         symptoms=finding.symptoms,
         from_error=finding.from_error,
     )
+
+
+def _confirmed_hang(hang: Finding, waits: Finding) -> Finding:
+    """What was seen of a process is surer than the waits, which are told only if they agree."""
+    if waits.ranks != hang.ranks:
+        return hang
+    evidence = tuple(dict.fromkeys((*hang.evidence, *waits.evidence)))
+    return replace(hang, summary=f"{hang.summary}. {waits.summary}", evidence=evidence)
 
 
 def is_fault(waits: Finding) -> bool:
