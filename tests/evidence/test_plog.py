@@ -106,10 +106,10 @@ def test_errors_that_a_job_can_outlive():
     assert read(plogs.cqe() + line("going on", "INFO", time="12:00:00")).faults == ()
 
 
-def test_a_faults_time_is_free_of_the_nodes_time_zone():
+def test_a_faults_time_is_free_of_the_nodes_clock():
     written = datetime(2027, 1, 15, 2, tzinfo=timezone.utc).timestamp()
     [fault] = read(plogs.cqe(), pid=77, modified_at=written + 3).faults
-    assert fault.at == pytest.approx(written, abs=1)
+    assert fault.at == pytest.approx(written + 3, abs=1)
 
 
 @pytest.mark.parametrize("seed", range(20))

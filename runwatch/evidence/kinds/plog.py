@@ -19,7 +19,6 @@ _FILES = (
     "debug/device-*/device-{pid}_*.log",
     "plog/plog-{pid}_*.log",  # before CANN 6.3
 )
-_TIME_ZONE_STEP_S = 900
 
 
 class Plog(EvidenceKind):
@@ -50,8 +49,8 @@ class Plog(EvidenceKind):
 
 
 def _clock_offset_s(reading: EvidenceReading, ended_at: float | None) -> float:
-    """Its stamps name no time zone, but its last was written when the file last changed."""
+    """Its stamps are on the node's clock, but its last was written when the file last changed."""
     is_copy = reading.pid is None  # a gathered file has the time of its copying
     if is_copy or ended_at is None or reading.modified_at is None:
         return 0
-    return round((reading.modified_at - ended_at) / _TIME_ZONE_STEP_S) * _TIME_ZONE_STEP_S
+    return reading.modified_at - ended_at
