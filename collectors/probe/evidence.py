@@ -39,6 +39,7 @@ class EvidenceFetcher:
 
     def fetch(self, request: Message) -> None:
         ranks = [self.memory.ranks[pid] for pid in request["pids"] if pid in self.memory.ranks]
+        self._forget_files()
         deadline = time.monotonic() + ANSWER_TIMEOUT_S
         searched: Dict[str, List[int]] = {}
         devices = dict(zip(request["pids"], request.get("devices", ())))
@@ -74,6 +75,13 @@ class EvidenceFetcher:
         for start in range(0, len(data) or 1, _PART_BYTES):
             end = start + _PART_BYTES
             self._send(dict(message, more=end < len(data)), data[start:end])
+
+    def _forget_files(self) -> None:
+        """Those of ranks that are no longer remembered."""
+        known = {(rank.pid, rank.started) for rank in self.memory.ranks.values()}
+        for key in list(self._sent):  # a copy, as a late thread may still add to it
+            if key[:2] not in known:
+                self._sent.pop(key, None)
 
     def _ask_socket(self, kind: Message, ranks: Sequence[KnownRank]) -> List[int]:
         processes = self.memory.processes

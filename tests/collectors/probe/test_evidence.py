@@ -101,3 +101,15 @@ def test_a_file_swapped_for_another_users_is_not_read(tmp_path):
     (path := tmp_path / "dump").write_text("secret")
     with pytest.raises(PermissionError):
         read_evidence(str(path), 100, None, owner=path.stat().st_uid + 1)
+
+
+def test_a_forgotten_ranks_files_are_forgotten(tmp_path):
+    (tmp_path / f"dump_{PID}").write_text("sent")
+    node = Node(tmp_path)
+    node.fetch()
+    assert len(node.fetcher._sent) == 1
+
+    node.fetcher.memory.ranks = {}
+    node.fetch()
+
+    assert node.fetcher._sent == {}
