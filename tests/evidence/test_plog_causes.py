@@ -119,3 +119,8 @@ def test_a_rank_whose_plog_was_not_gathered_is_not_blamed():
     cause = run_of(endings).cause
     assert (cause.rank, cause.ranks) == (None, ())
     assert "nothing is in view of rank 4" in cause.summary
+
+
+def test_the_drivers_error_cqe_is_a_cause_by_itself():
+    text = plogs.line("hns_roce_lite_handle_error_cqe(630) : error cqe status: 0x15")
+    assert blamed({1: text}) == ("network", (1,))
