@@ -33,6 +33,7 @@ class Entry:
     p2p: int  # and of sends and receives
     is_done: bool
     inputs: str | None  # "4,096 values of Float"
+    created_at: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,7 @@ def _entry(fields: Mapping[object, object]) -> Entry | None:
     if not group or collective is None:
         return None
     backend, _, title = _text(fields.get("profiling_name")).rpartition(":")
+    created_ns = _number(fields.get("time_created_ns"))
     return Entry(
         group=group[0],
         group_id=_number(fields.get("pg_id")),
@@ -81,6 +83,7 @@ def _entry(fields: Mapping[object, object]) -> Entry | None:
         p2p=_number(fields.get("p2p_seq_id")) or 0,
         is_done=_text(fields.get("state")) == "completed" or fields.get("retired") is True,
         inputs=_inputs(_list(fields.get("input_sizes")), _list(fields.get("input_dtypes"))),
+        created_at=created_ns / 1e9 if created_ns else None,
     )
 
 

@@ -49,6 +49,7 @@ class Membership:
     operations: Mapping[int, Operation] = field(default_factory=dict)  # the recent ones, by number
     evidence: Evidence | None = None
     spans_job: bool = False  # every rank is a member
+    passed: int | None = None  # where ends are not sure: the last that ended and had a successor
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +90,14 @@ class PortState:
 
 
 @dataclass(frozen=True, slots=True)
+class Pace:
+    """When a process began its operations, on its node's clock."""
+
+    last_at: float
+    usual_gap_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class RankReport:
     """One file may give several, and several files may tell of one process."""
 
@@ -97,3 +106,4 @@ class RankReport:
     waits: tuple[Wait, ...] = ()
     faults: tuple[Fault, ...] = ()
     port: PortState | None = None  # such a report tells of a device, and not of its process
+    pace: Pace | None = None

@@ -29,7 +29,9 @@ def gloo(*names):
 CASES = {
     "Ranks 0-1, 3 wait in all_reduce 7; rank 2 never began it": with_odd(IDLE),
     "rank 2 began broadcast 7 instead": with_odd(dump(DONE, entry(7, "broadcast"))),
-    "9 values of Float, not 8 values of Float": with_odd(dump(DONE, entry(7, size=9))),
+    "9 values of Float to all_reduce 7, not 8 values of Float": with_odd(
+        dump(DONE, entry(7, size=9))
+    ),
     "rank 2 left no record": with_odd(None),
     "rank 2 never finished all_reduce 6": with_odd(dump(entry(6), entry(7))),
     "7; rank 2 never began it": with_odd(dump(counts={"0": (6, 6)}, as_json=True)),

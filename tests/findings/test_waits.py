@@ -1,10 +1,12 @@
+import pytest
+
 from runwatch.evidence.report import Fault, Identity, Membership, Peer, RankReport, Wait
 from runwatch.findings.waits.culprits import follow_waits
 from runwatch.findings.waits.processes import Processes
 from runwatch.findings.waits.wording import waits_finding
 from runwatch.model.findings import Evidence
 from runwatch.model.readings import EvidenceReading, EvidenceSearch, LogId
-from tests.support.flight_dumps import dump, entry
+from tests.support.flight_dumps import dump, entry, gather
 from tests.support.scene import Scene, megatron_log, process
 
 LINE = Evidence("a line")
@@ -84,3 +86,36 @@ def test_dumps_of_a_stall_that_passed_do_not_explain_the_next():
     run = scene.run()
     assert run.state == "stalled"
     assert "all_reduce" not in run.findings[0].summary
+
+
+def test_members_out_of_view_are_named_by_their_numbers():
+    assert "in view of members 1, 3, 5, 7 of world" in finding_of(member(0, 1, 3, 5, 7)).summary
+
+
+def run_of_dumps(begun, idle_s, backend="nccl", name="all_reduce"):
+    """Rank 0 has finished all that it began, and the others are in their last."""
+    scene, dumps = Scene(), {}
+    for rank, last in enumerate(begun):
+        entries = [
+            entry(number, name, done=number < last or rank == 0, backend=backend)
+            | {"time_created_ns": int((scene.now - idle_s - (last - number) / 10) * 1e9)}
+            for number in range(1, last + 1)
+        ]
+        dumps[rank] = dump(*entries)
+    return gather(scene, dumps).run()
+
+
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+@pytest.mark.parametrize(("begun", "idle_s"), [((5, 7, 9, 11), 9000), ((5, 6, 6, 6), 0.1)])
+def test_dumps_of_a_working_job_blame_nobody(backend, begun, idle_s):
+    run = run_of_dumps(begun, idle_s, backend)
+    assert (run.state, run.cause, run.findings) == ("unknown", None, ())
+
+
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+def test_dumps_of_a_job_that_stood_still_blame_the_rank_behind(backend):
+    assert run_of_dumps((5, 6, 6, 6), 600, backend).cause.rank == 0
+
+
+def test_broadcasts_may_finish_before_a_peer_begins_them():
+    assert run_of_dumps((5, 8, 8, 8), 600, name="broadcast").cause.rank == 0

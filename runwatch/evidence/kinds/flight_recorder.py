@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from statistics import median
 
 from runwatch.evidence.flight_dump import Dump, Entry, load_dump
 from runwatch.evidence.kind import EvidenceKind, Files
 from runwatch.evidence.operations import operation_name
-from runwatch.evidence.report import Identity, Membership, Operation, Peer, RankReport, Wait
+from runwatch.evidence.report import Identity, Membership, Operation, Pace, Peer, RankReport, Wait
 from runwatch.model.findings import Evidence
 from runwatch.model.problem import Problem
 from runwatch.model.readings import EvidenceReading, LogId
@@ -48,7 +50,14 @@ class FlightRecorder(EvidenceKind):
         waits = [wait for entries in by_group.values() for wait in _p2p_waits(entries, source)]
         waits += _gloo_subgroup_waits(dump, source)
         memberships += _idle_memberships(dump)
-        return [RankReport(Identity(rank=int(named[1])), tuple(memberships), tuple(waits))]
+        identity = Identity(rank=int(named[1]))
+        return [RankReport(identity, tuple(memberships), tuple(waits), pace=_pace(dump))]
+
+
+def _pace(dump: Dump) -> Pace | None:
+    times = sorted(each.created_at for each in dump.entries if each.created_at)
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    return Pace(times[-1], median(gaps or [0.0])) if times else None
 
 
 def _label(group: str) -> str:
@@ -60,7 +69,10 @@ def _membership(entries: Sequence[Entry], dump: Dump, source: LogId) -> Membersh
     collectives = _collectives(entries)
     begun = max(each.collective for each in entries)
     members = dump.members.get(last.group, ())
+    passed = None
     if last.backend == "gloo":
+        ended = (each.collective for each in entries if each.is_done and each.collective < begun)
+        passed = max(ended, default=None)
         # It marks an operation that timed out as done, and keeps one nameless list of members.
         completed, told = None, begun
         if last.is_default_group:
@@ -81,6 +93,7 @@ def _membership(entries: Sequence[Entry], dump: Dump, source: LogId) -> Membersh
         operations=operations,
         evidence=Evidence(text, source),
         spans_job=last.is_default_group,
+        passed=passed,
     )
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from runwatch.findings.machine.debouncer import MAX_EVIDENCE
-from runwatch.findings.machine.link_use import links_of, majority, readings_version
+from runwatch.findings.machine.link_use import links_of, readings_version
 from runwatch.findings.machine.periodic import PeriodicDetector, single_host
+from runwatch.findings.majority import majority
 from runwatch.model.findings import Evidence, Finding
 from runwatch.model.text import sanitize
 from runwatch.model.units import counted

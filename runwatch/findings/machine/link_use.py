@@ -1,16 +1,14 @@
 """The ports and PCIe links that a run uses, and those that fall short of their peers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
+from runwatch.findings.majority import majority
 from runwatch.model.devices import MIN_PEERS, is_same_slot
 from runwatch.runs.job import JobMember
 from runwatch.runs.links import PortHistory, RankLinks
 from runwatch.runs.run import RunData
-
-T = TypeVar("T", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +93,3 @@ def below_peers(links: Iterable[Capacity]) -> Iterator[tuple[Capacity, float]]:
             is_by_design = low_hosts[link.name] > max(1, hosts[link.name] / 2)
             if usual and not is_by_design:
                 yield link, usual
-
-
-def majority(values: Sequence[T]) -> T | None:
-    """The value that more than half of them have."""
-    value, count = Counter(values).most_common(1)[0]
-    return value if 2 * count > len(values) else None

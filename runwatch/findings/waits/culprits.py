@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from runwatch.findings.waits.graph import Blockage, Oddity, Reason, build_graph, odd_ones
+from runwatch.findings.majority import odd_ones
+from runwatch.findings.waits.graph import Blockage, Oddity, Reason, build_graph
 from runwatch.findings.waits.processes import Process, Processes
 
 

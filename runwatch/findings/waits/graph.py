@@ -1,16 +1,17 @@
 """Build the graph of waits, from what processes say and from how far each came in each group."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from runwatch.evidence.report import Membership, Operation, Wait
+from runwatch.findings.majority import odd_ones
 from runwatch.findings.waits.processes import Process, Processes
 from runwatch.model.findings import Evidence
 
 # One member can finish these while another has not begun them.
-_ONE_WAY = ("broadcast", "reduce", "gather", "scatter")
+ONE_WAY = ("broadcast", "reduce", "gather", "scatter")
 
 
 class Reason(Enum):
@@ -67,15 +68,6 @@ def build_graph(processes: Processes) -> WaitGraph:
     return graph
 
 
-def odd_ones(values: Mapping[Process, str]) -> list[Process]:
-    """Those that differ from what over half have. With no such majority, all that disagree."""
-    counts = Counter(values.values())
-    if len(counts) < 2:
-        return []
-    usual, count = counts.most_common(1)[0]
-    return [each for each in values if values[each] != usual or 2 * count <= len(values)]
-
-
 def _add_stated_waits(graph: WaitGraph, processes: Processes) -> None:
     waiting_in: defaultdict[str | None, set[Process]] = defaultdict(set)
     for_anyone: dict[str | None, Blockage] = {}
@@ -123,7 +115,7 @@ def _add_group(
         if number is None:
             continue
         operation = place.operations.get(number)
-        is_mutual = operation is not None and operation.name not in _ONE_WAY
+        is_mutual = operation is not None and operation.name not in ONE_WAY
         if place.completed is not None and number <= finished and is_mutual:
             oddity = Oddity(Reason.NEVER_FINISHED, operation, place.evidence)
             graph.oddities.setdefault(process, oddity)

@@ -21,6 +21,7 @@ class Process:
     faults: list[Fault] = field(default_factory=list)
     has_report: bool = True  # else it is known only from its peers
     alias: str = "a process"  # what to call it if nothing else is known
+    named_as: tuple[str, int] | None = None  # a group and its number there, if that is all
 
 
 class Processes:
@@ -65,6 +66,8 @@ class Processes:
             else f"member {number} of {group or 'a group'}"
         )
         unseen = Process(has_report=False, alias=alias)
+        if number is not None and not peer.address:
+            unseen.named_as = group or "a group", number
         return self._known.setdefault(peer.address or (group, number), unseen)
 
     def absent_from(self, group: str) -> list[Process]:

@@ -9,6 +9,7 @@ from runwatch.evidence.report import RankReport
 from runwatch.findings.causes.precedence import Basis, Candidate
 from runwatch.findings.waits.culprits import follow_waits
 from runwatch.findings.waits.processes import Processes
+from runwatch.findings.waits.standstill import stood_still
 from runwatch.findings.waits.wording import TIMEOUT, waits_finding
 from runwatch.model.findings import Cause, Finding
 from runwatch.runs.evidence import FoundReport
@@ -28,7 +29,7 @@ class WaitFollower:
     def follow(self, run: RunData) -> Finding | None:
         if not run.evidence.reports:
             return None
-        if (inputs := (run.evidence, _stepped_at(run))) != self._inputs:
+        if (inputs := (run.evidence, _stepped_at(run), run.shown_step is None)) != self._inputs:
             self._inputs, self._finding = inputs, _follow(run)
         return self._finding
 
@@ -120,6 +121,9 @@ def _follow(run: RunData) -> Finding | None:
 
     verdict = follow_waits(processes, was_looked_for)
     if verdict is None:
+        return None
+    has_log = run.shown_step is not None or any(all_kinds()[each.kind].is_log for each in current)
+    if evidence.folder is not None and not has_log and not stood_still(current, processes, verdict):
         return None
     for process in verdict.culprits:
         process.host = run.rank_map.host_of(process.rank) or process.host

@@ -113,7 +113,7 @@ def _deed(process: Process, oddity: Oddity, nearest: Blockage | None) -> str:
         return f"began {own} instead" if nearest else f"began {own}"
     if oddity.reason is Reason.OTHER_SIZES and oddity.operation:
         usual = nearest.operation.sizes if nearest and nearest.operation else None
-        return f"gave {own} {oddity.operation.sizes}" + (f", not {usual}" if usual else "")
+        return f"gave {oddity.operation.sizes} to {own}" + (f", not {usual}" if usual else "")
     if oddity.reason is Reason.NEVER_FINISHED:
         return f"never finished {own}, which others did"
     if oddity.reason is Reason.NO_REPORT:
@@ -172,9 +172,21 @@ def _names(processes: Iterable[Process], with_host: bool = False) -> str:
             return " and ".join(sorted(placed))
         host = hosts.pop() if with_host and len(hosts) == 1 else None
         return named_ranks(ranks) + (f" on {host}" if host else "")
+    if numbered := _numbered_members(distinct):
+        return numbered
     if len(distinct) > _MOST_NAMED or len(set(map(_name, distinct))) < len(distinct):
         return f"{len(distinct):,} processes"
     return " and ".join(sorted(set(map(_name, distinct))))
+
+
+def _numbered_members(processes: Collection[Process]) -> str | None:
+    """Several that are known only by their numbers in one group."""
+    places = [each.named_as for each in processes if each.named_as]
+    groups = {group for group, _ in places}
+    if len(places) < max(len(processes), 2) or len(groups) > 1:
+        return None
+    numbers = named_ranks([number for _, number in places]).replace("ranks", "members")
+    return f"{numbers} of {groups.pop()}"
 
 
 def _name(process: Process) -> str:
