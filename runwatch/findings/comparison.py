@@ -5,7 +5,7 @@ import numpy as np
 from runwatch.findings.curves.noise import true_spans
 from runwatch.model.comparison import Comparison
 from runwatch.model.snapshot import Run
-from runwatch.model.steps import Floats, Ints, Mask
+from runwatch.model.steps import Floats, Ints, Mask, Series
 
 _DIVERGED_PERCENT = 1.0
 _DIVERGED_RECORDS = 10
@@ -29,6 +29,7 @@ def compare(run: Run, baseline: Run) -> Comparison:
         baseline=baseline.id,
         table=baseline.table,
         shared_steps=len(steps),
+        errors={"loss": Series(steps, np.copysign(percents, ours - theirs))},
         parted_at=_divergence_step(steps, ~(percents <= _DIVERGED_PERCENT)),
         mean_loss_difference_percent=float(percents[finite].mean()) if len(finite) else None,
         largest_loss_difference_percent=None if largest is None else float(percents[largest]),

@@ -1,8 +1,38 @@
 """A run set beside a baseline."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
-from runwatch.model.steps import StepTable
+from runwatch.model.steps import Series, StepTable
+
+Verdict = Literal["pass", "fail", "unknown"]
+MismatchShape = Literal["from_start", "after_few", "drift", "jump", "non_finite"]
+
+
+@dataclass(frozen=True, slots=True)
+class MetricVerdict:
+    """One metric against its tolerance. The errors are means, of the size of each error."""
+
+    metric: str
+    tolerance_percent: float
+    verdict: Verdict
+    reason: str
+    error_percent: float | None = None
+    first_tenth_percent: float | None = None
+    last_tenth_percent: float | None = None
+    window: int = 1  # how many records were averaged before comparing
+    shape: MismatchShape | None = None
+    examine_step: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A setting or version that both logs print, with different values."""
+
+    name: str
+    value: str
+    baseline: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +48,9 @@ class Comparison:
     largest_at: int | None = None
     step_time_change_percent: float | None = None
     memory_change_percent: float | None = None
+    drift_percent: float | None = None  # the loss's signed mean error over the last tenth
+    verdict: Verdict | None = None  # None without a tolerance, and while it is too early to tell
+    metrics: tuple[MetricVerdict, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    tolerances: Mapping[str, float] = field(default_factory=dict)  # percent, by metric
+    errors: Mapping[str, Series] = field(default_factory=dict)  # signed percent, by step

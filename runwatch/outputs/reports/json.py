@@ -250,7 +250,8 @@ def _stacks(stacks: Stacks, now: float) -> Json:
 
 
 def _comparison(comparison: Comparison) -> Json:
-    names = (field.name for field in fields(comparison) if field.name != "table")
+    hidden = ("table", "tolerances", "errors", "drift_percent", "verdict", "metrics", "differences")
+    names = (field.name for field in fields(comparison) if field.name not in hidden)
     return {name: getattr(comparison, name) for name in names}
 
 
