@@ -4,11 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from textual.geometry import Size
 
+from runwatch.model.smoothing import mean_up_to
 from runwatch.model.steps import Series
 from runwatch.tui.charts import braille, curves
 from runwatch.tui.charts.data import ChartData
 from runwatch.tui.charts.panel_stack import ChartOptions, PanelStack
 from runwatch.tui.charts.scale import Scale
+from runwatch.tui.metrics import folded_metrics, ordered_metrics
 from tests.support.snapshots import run_of, table
 
 
@@ -29,18 +31,54 @@ def test_a_line_is_cut_where_it_leaves_the_picture():
     assert (thin.x.tolist(), thin.y.tolist()) == ([25, 75], [0.25, 0.75])
 
 
-@pytest.mark.parametrize(("count", "records"), [(3, 100), (500, 100), (500, 5), (200_000, 100)])
+@pytest.mark.parametrize(("count", "records"), [(101, 100), (500, 100), (500, 5), (200_000, 100)])
 def test_the_smoothed_curve_is_what_the_cursor_reads(count, records):
     series = noise(count)
     smooth = curves.smoothed(series, records, count // 3, count)
     seen = smooth.x >= count // 3
-    read = [curves.mean_around(series, step, records) for step in smooth.x[seen]]
+    read = [mean_up_to(series.y, step, records) for step in smooth.x[seen]]
     assert smooth.y[seen] == pytest.approx(read)
 
 
-def test_smoothing_follows_a_steep_start():
-    falling = Series(np.arange(300), np.arange(300.0, 0, -1))
-    assert curves.smoothed(falling, 100, 0, 299).y[:50] == pytest.approx(falling.y[:50])
+def test_a_flat_noisy_series_does_not_fall_at_the_left_edge():
+    for seed in range(50):
+        values = np.random.default_rng(seed).normal(3, 1, 1000)
+        values[0] = 6
+        smooth = curves.smoothed(Series(np.arange(1000), values), 100, 0, 999)
+        assert np.abs(smooth.y[:100] - 3).max() < 0.4  # four standard errors
+
+
+@pytest.mark.parametrize("count", [1000, 300_000])
+def test_nothing_rises_before_a_spike(count):
+    calm, spiked, at = noise(count), noise(count), count // 2 + 7
+    spiked.y[at] = 500
+    without, smooth = (curves.smoothed(each, 100, 0, count) for each in (calm, spiked))
+    assert (smooth.y == without.y)[smooth.x < at].all()
+    assert smooth.y[smooth.x >= at][0] > 7
+
+
+def picture_of(loss, **options):
+    data = ChartData(run_of(table(loss=loss.tolist())), ["loss"])
+    chosen = ChartOptions(**options)
+    stack = PanelStack(data.panels, (), data.axis(False), data.whole, chosen, Size(80, 30))
+    return [row.plain for row in stack.rows(1, cursor=False)]
+
+
+def test_the_scale_fits_the_smoothed_curve_and_marks_what_lies_outside():
+    loss = np.random.default_rng(1).normal(3, 1, 5000)
+    loss[[2000, 4000]] = 25, np.nan
+    _, *rows, axis, _ = picture_of(loss, raw=False)
+    assert 17 <= sum(any("⠀" < cell <= "⣿" for cell in row) for row in rows) < len(rows)
+    assert "▲ 25.00" in rows[0]
+    assert "x" in axis
+
+
+def test_metrics_are_listed_once_and_those_that_say_nothing_last():
+    moving = [3, 1, 4, 1, 5, 9]
+    printed = {"took": moving, "samples": [8, 16, 24, 32, 40, 48], "job_id": moving[::-1]}
+    steps = table(loss=[2] * 6, lr=[0.1] * 6, step_time_s=moving, z=[1, 2, 3, 5, 8, 9], **printed)
+    assert folded_metrics(run_of(steps)) == ("lr", "job_id", "samples")
+    assert ordered_metrics(run_of(steps))[:-3] == ["loss", "step_time_s", "z"]
 
 
 def test_a_vast_spike_does_not_spoil_the_means_after_it():

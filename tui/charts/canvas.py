@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from textual.content import Content, Span
 
+from runwatch.model.metrics import metric_value
+from runwatch.model.smoothing import fitted_range
 from runwatch.model.steps import Floats, Ints, Series
 from runwatch.tui.charts import braille
 from runwatch.tui.charts.scale import Scale
@@ -14,6 +16,9 @@ from runwatch.tui.widgets.styles import FAINT, MUTED
 AXIS_WIDTH = 2  # cells between a label and the curves
 _ROWS_PER_LABEL = 3
 _BLANK = ord(" ")
+_OFF_SCALE = "$foreground"
+_NEARLY_AS_FAR = 0.5
+_MAX_ARROW_SHARE = 0.125  # of the columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +26,15 @@ class Curve:
     series: Series  # finite, and thinned to the width
     style: str
     glyph: str | None = None  # for single points instead of a line
+    raw: bool = False  # it lies behind its smoothed curve, and may leave the scale
+
+
+def fitted_scale(curves: Sequence[Curve], min_span: float, log: bool = False) -> Scale | None:
+    level = np.concatenate([[], *(curve.series.y for curve in curves if not curve.raw)])
+    raw = np.concatenate([[], *(curve.series.y for curve in curves if curve.raw)])
+    if not len(level) and not len(raw):
+        return None
+    return Scale.around(fitted_range(level if len(level) else raw, raw), min_span, log)
 
 
 def y_labels(scale: Scale, metric: str, height: int) -> list[str]:
@@ -60,6 +74,32 @@ class Canvas:
                 braille.BRAILLE + bits[lit],
                 self._style_id(curve.style),
             )
+
+    def mark_off_scale(self, series: Series, metric: str) -> None:
+        """Arrows where the values lie furthest beyond the scale, and the furthest in figures."""
+        height, width = self._glyphs.shape
+        with np.errstate(over="ignore"):
+            shares = self._scale.shares(series.y)
+        columns = braille.cells(x_fractions(series.x, self._edges), width)
+        for row, arrow, beyond in ((height - 1, "▼", -shares), (0, "▲", shares - 1)):
+            if beyond.max(initial=0) <= 0:
+                continue
+            furthest = int(np.argmax(series.y if arrow == "▲" else -series.y))
+            marked = columns[beyond >= beyond[furthest] * _NEARLY_AS_FAR]
+            if len(marked) > width * _MAX_ARROW_SHARE:  # noise, not spikes
+                marked = columns[[furthest]]
+            text = f" {metric_value(metric, float(series.y[furthest]))} "
+            after = int(columns[furthest]) + 1
+            start = after if after + len(text) <= width else after - 1 - len(text)
+            if start >= 0:
+                marked = marked[(marked < start) | (marked >= start + len(text))]
+                self._write(row, start, text)
+            for column in marked.tolist():
+                self._write(row, column, arrow)
+
+    def _write(self, row: int, column: int, text: str) -> None:
+        place = row, slice(column, column + len(text))
+        self._glyphs[place], self._style_ids[place] = [*map(ord, text)], self._style_id(_OFF_SCALE)
 
     def rule(self, column: int, glyph: str, style: str, over: str = " ") -> None:
         """An upright line behind the curves."""

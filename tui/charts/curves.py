@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
+from runwatch.model.smoothing import trailing_means
 from runwatch.model.steps import Floats, Series
-
-_SMOOTHED_POINTS = 2000  # several to a column of dots on the widest screen
 
 
 def finite(series: Series) -> Series:
@@ -55,34 +54,8 @@ def records_in(series: Series, steps: int) -> int:
     return max(round(steps / spacing), 1)
 
 
-def mean_around(series: Series, index: int, records: int) -> float:
-    start = index - records // 2
-    around = series.y[start : start + records] if start >= 0 else series.y[: 2 * index + 1]
-    return float((around / len(around)).sum())
-
-
 def smoothed(series: Series, records: int, first: float, last: float) -> Series:
-    """The mean of the records around each point in sight; centred, so it does not lag."""
-    start, stop = index_range(series, first, last)
-    # Where a dot stands for many records, means of blocks give the same picture far sooner.
-    blocks = math.ceil(records / max((stop - start) // _SMOOTHED_POINTS, 1))  # in a window
-    block = round(records / blocks)
-    start = max(start - records - 1, 0) // block * block
-    x, y = series.x[start : stop + records + 1], series.y[start : stop + records + 1]
-    if not len(y):
-        return series
-    starts = np.arange(0, len(y), block)
-    counts = np.diff(starts, append=len(y))
-    # Not a running sum: one vast spike would wipe out the digits of all that follows.
-    window = np.ones(blocks)
-    centred = slice((blocks - 1) // 2, (blocks - 1) // 2 + len(starts))
-    with np.errstate(all="ignore"):
-        sums = np.add.reduceat(y, starts)
-        means = np.convolve(sums, window)[centred] / np.convolve(counts, window)[centred]
-        # A loss falls fastest at first, so there the window narrows on both sides.
-        reach = np.minimum(2 * np.arange(min(blocks // 2, len(starts))), len(starts) - 1)
-        means[: len(reach)] = sums.cumsum()[reach] / counts.cumsum()[reach]
-    return finite(Series(x[starts + blocks % 2 * counts // 2], means))
+    return trailing_means(series, records, *index_range(series, first, last))
 
 
 def _crossing(series: Series, after: int, x: float) -> float:

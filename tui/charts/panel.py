@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from textual.content import Content
 
+from runwatch.model.smoothing import mean_up_to
 from runwatch.model.snapshot import Run
 from runwatch.model.steps import Floats, Ints, Series
 from runwatch.model.units import counted
@@ -52,22 +53,24 @@ class Panel:
             return curves.thinned(_above_zero(series) if log else series, edges)
 
         def smooth(series: Series) -> Series:
-            records = curves.records_in(series, window)
-            return curves.smoothed(series, records, *edges[[0, -1]]) if records > 1 else series
+            if not (self._smooths(window) and _has_windows(series, window)):
+                return series
+            return curves.smoothed(series, curves.records_in(series, window), *edges[[0, -1]])
 
         raw = curves.thinned(self._positive if log else self._finite, edges)
         evaluation = curves.finite(self._evaluation)
         seen = slice(*curves.index_range(evaluation, *edges[[0, -1]]))
         baseline = Curve(thin(smooth(self._finite_baseline)), _BASELINE)
         points = Curve(thin(Series(evaluation.x[seen], evaluation.y[seen])), _EVALUATION, _POINT)
-        if curves.records_in(self._finite, window) == 1 or len(self._finite) == 1:
+        if not self._smooths(window):
             return [baseline, Curve(raw, _SMOOTH, _POINT if len(raw) == 1 else None), points]
-        return [Curve(raw, _RAW), baseline, Curve(thin(smooth(self._finite)), _SMOOTH), points]
+        level = Curve(thin(smooth(self._finite)), _SMOOTH)
+        return [Curve(raw, _RAW, raw=True), baseline, level, points]
 
     def reading(self, step: int, window: int, log: bool) -> Content:
         """The values at a step; it is the legend too."""
         parts = [Content.assemble((self.name, "bold"), " ", self._at(self.series, step))]
-        if curves.records_in(self._finite, window) > 1:
+        if self._smooths(window):
             mean = self._mean(self._finite, step, window)
             parts.append(_legend_entry("━", _SMOOTH, f"smoothed ({window:,})", mean))
         if self._baseline:
@@ -91,6 +94,9 @@ class Panel:
             return int(x[non_finite.argmax()])
         return int(x[np.abs(y / 2 - (y / 2 / len(y)).sum()).argmax()])
 
+    def _smooths(self, window: int) -> bool:
+        return _has_windows(self._finite, window)
+
     def _at(self, series: Series, step: int) -> Content:
         start, stop = curves.index_range(series, step, step)
         return styled_value(self.metric, float(series.y[start]) if start < stop else None)
@@ -100,7 +106,11 @@ class Panel:
         if start == stop:
             return UNKNOWN
         records = curves.records_in(series, window)
-        return styled_value(self.metric, curves.mean_around(series, start, records))
+        return styled_value(self.metric, mean_up_to(series.y, start, records))
+
+
+def _has_windows(series: Series, window: int) -> bool:
+    return 1 < curves.records_in(series, window) < len(series)
 
 
 def _legend_entry(glyph: str, style: str, name: str, value: Content) -> Content:

@@ -12,7 +12,14 @@ from textual.geometry import Size
 from runwatch.model.steps import Floats, Ints
 from runwatch.tui.charts.axis import StepAxis, StepWindow
 from runwatch.tui.charts.braille import DOTS_PER_COLUMN, cells
-from runwatch.tui.charts.canvas import AXIS_WIDTH, Canvas, Curve, x_fractions, y_labels
+from runwatch.tui.charts.canvas import (
+    AXIS_WIDTH,
+    Canvas,
+    Curve,
+    fitted_scale,
+    x_fractions,
+    y_labels,
+)
 from runwatch.tui.charts.markers import ChartMarker, markers_by_column
 from runwatch.tui.charts.scale import Scale
 from runwatch.tui.widgets.styles import FAINT, MUTED, muted, severity_text
@@ -31,6 +38,7 @@ class ChartOptions:
     log: bool = False
     by_time: bool = False
     zoom: StepWindow | None = None  # None shows every step, also those to come
+    raw: bool = True  # the values behind a smoothed curve
 
 
 class Drawable(Protocol):
@@ -61,7 +69,7 @@ class PanelStack:
         self._settings = settings
         edges = axis.edges(span, size.width * DOTS_PER_COLUMN)
         layers = [panel.layers(edges, settings.window, settings.log) for panel in self._panels]
-        scales = [_scale(curves, settings.log) for curves in layers]
+        scales = [fitted_scale(curves, _MIN_SPAN, settings.log) for curves in layers]
         heights = _heights(size.height - _AXIS_ROWS - len(layers), len(layers))
         self._labels = [
             y_labels(scale, panel.metric, height) if scale else [""] * height
@@ -75,7 +83,7 @@ class PanelStack:
         self.marks = markers_by_column(
             marks, {panel.name: panel.non_finite_steps for panel in panels}, self._edges
         )
-        self._canvases = [*map(self._canvas, layers, scales, heights)]
+        self._canvases = [*map(self._canvas, self._panels, layers, scales, heights)]
         self._axis = self._axis_rows(axis.ticks(span, max(self.width // _CELLS_PER_TICK, 3)))
 
     def column(self, step: float) -> int:
@@ -103,10 +111,16 @@ class PanelStack:
         at = self.margin + self.column(step)
         return [*rows, line.stylize("reverse $accent", at, at + 1) if cursor else line, ticks]
 
-    def _canvas(self, curves: list[Curve], scale: Scale | None, height: int) -> Canvas:
+    def _canvas(
+        self, panel: Drawable, curves: list[Curve], scale: Scale | None, height: int
+    ) -> Canvas:
         canvas = Canvas(self._edges, height, scale or Scale(0, 1))
         for curve in curves:
-            canvas.draw(curve)
+            if self._settings.raw or not curve.raw:
+                canvas.draw(curve)
+        for curve in curves:
+            if curve.raw:
+                canvas.mark_off_scale(curve.series, panel.metric)
         if len(self.marks) <= _MAX_RULES:
             for column, (mark, *_) in self.marks.items():
                 canvas.rule(column, "┊", _RULES.get(mark.severity or "", FAINT))
@@ -125,11 +139,6 @@ class PanelStack:
             line[column] = severity_text(mark.severity, mark.glyph).stylize("bold")
         corner = "└".rjust(self.margin), FAINT
         return [Content.assemble(corner, *line).simplify(), muted(labels)]
-
-
-def _scale(curves: list[Curve], log: bool) -> Scale | None:
-    values = np.concatenate([curve.series.y for curve in curves])
-    return Scale.around(values, _MIN_SPAN, log) if len(values) else None
 
 
 def _heights(rows: int, panels: int) -> list[int]:

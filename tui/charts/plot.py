@@ -17,6 +17,7 @@ from runwatch.tui.widgets.panes import StripList
 from runwatch.tui.widgets.styles import join_with_dots, lines, muted
 
 SMOOTHING_WINDOWS = (1, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
+_MIN_WINDOWS = 20  # across the chart at first, since a mean lags by half of one
 _MIN_HEIGHT_FOR_PHASES = 10  # rows from which the phases get a line
 
 
@@ -38,6 +39,7 @@ class Plot(Widget, can_focus=True):
         Binding("N", "mark(-1)", "Go to the previous mark", show=False),
         Binding("w", "smooth(-1)", "smooth", key_display="w/W", tooltip="Smooth over fewer steps"),
         Binding("W", "smooth(1)", "Smooth over more steps", show=False),
+        Binding("d", "raw", "raw", tooltip="Hide or show the values behind a smoothed curve"),
         Binding("L", "log_scale", "log y", tooltip="Switch between a linear and a log scale"),
         Binding("x", "by_time", "time", tooltip="Switch between steps and time on the x axis"),
     ]
@@ -46,6 +48,7 @@ class Plot(Widget, can_focus=True):
         super().__init__(classes="box")
         self._data: ChartData | None = None
         self._settings = ChartOptions()
+        self._window_chosen = False
         self._cursor: int | None = None  # without one, the newest step in sight is read
         self._drawn: tuple[object, PanelStack] | None = None
 
@@ -53,6 +56,8 @@ class Plot(Widget, can_focus=True):
         """None while there is no step."""
         before, self._data = self._data, data
         if not (before and data and before.fingerprint == data.fingerprint):
+            if data and not self._window_chosen:
+                self._settings = replace(self._settings, window=_first_window(data.whole))
             self._change(self._settings)
 
     def render(self) -> Content | StripList:
@@ -114,7 +119,11 @@ class Plot(Widget, can_focus=True):
             max(SMOOTHING_WINDOWS.index(self._settings.window) + direction, 0),
             len(SMOOTHING_WINDOWS) - 1,
         )
+        self._window_chosen = True
         self._change(replace(self._settings, window=SMOOTHING_WINDOWS[index]))
+
+    def action_raw(self) -> None:
+        self._change(replace(self._settings, raw=not self._settings.raw))
 
     def action_log_scale(self) -> None:
         self._change(replace(self._settings, log=not self._settings.log))
@@ -211,11 +220,17 @@ class Plot(Widget, can_focus=True):
         )
 
 
+def _first_window(whole: StepWindow) -> int:
+    most = min((whole.length + 1) / _MIN_WINDOWS, ChartOptions().window)
+    return max((window for window in SMOOTHING_WINDOWS if window <= most), default=1)
+
+
 def _title(data: ChartData, settings: ChartOptions) -> Content:
     zoom = settings.zoom and settings.zoom.within(data.whole)
     return join_with_dots(
         f"by {data.axis(settings.by_time).name}",
         "log scale" if settings.log else None,
         None if settings.window > 1 else "not smoothed",
+        "raw values hidden (d)" if settings.window > 1 and not settings.raw else None,
         f"steps {zoom.first:,.0f} to {zoom.last:,.0f} (0 shows all)" if zoom else None,
     )

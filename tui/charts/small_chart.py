@@ -8,8 +8,8 @@ from textual.widget import Widget
 
 from runwatch.model.steps import Series
 from runwatch.tui.charts.braille import DOTS_PER_COLUMN
-from runwatch.tui.charts.canvas import AXIS_WIDTH, Canvas, Curve, y_labels
-from runwatch.tui.charts.curves import fingerprint, finite, smoothed, thinned
+from runwatch.tui.charts.canvas import AXIS_WIDTH, Canvas, Curve, fitted_scale, y_labels
+from runwatch.tui.charts.curves import fingerprint, finite, records_in, smoothed, thinned
 from runwatch.tui.charts.scale import Scale
 from runwatch.tui.metrics import styled_value
 from runwatch.tui.widgets.panes import StripList
@@ -60,6 +60,9 @@ class Chart(Widget):
         self._mean = Series()
         if self._smooths and len(drawn) >= _SMOOTH_FROM:
             self._mean = smoothed(drawn, len(drawn) // _WINDOWS, drawn.x[0], drawn.x[-1])
+            if self._under:  # over as many steps, so that both lag alike
+                records = records_in(self._under, int(drawn.x[-1] - drawn.x[0]) // _WINDOWS)
+                self._under = smoothed(self._under, records, drawn.x[0], drawn.x[-1])
         latest = styled_value(self.metric, float(series.y[-1])) if series else None
         self._titles = Content(title), join_with_dots(title, latest)
         self._choose_title()
@@ -82,11 +85,15 @@ class Chart(Widget):
         edges = np.linspace(first - (first == last), last, self.size.width * DOTS_PER_COLUMN + 1)
         curves = [
             Curve(thinned(self._under, edges), TRACE),
-            Curve(thinned(self._series, edges), TRACE if self._mean else "$accent"),
+            Curve(
+                thinned(self._series, edges),
+                TRACE if self._mean else "$accent",
+                raw=bool(self._mean),
+            ),
             Curve(thinned(self._mean, edges), "$accent"),
         ]
-        values = np.concatenate([self._limits, *(curve.series.y for curve in curves)])
-        scale = Scale.around(values[np.isfinite(values)], _MIN_SPAN)
+        limits = Curve(finite(Series(np.zeros(len(self._limits)), np.array(self._limits))), "")
+        scale = fitted_scale([*curves, limits], _MIN_SPAN) or Scale(0, 1)
         labels = y_labels(scale, self.metric, height)
         margin = max(map(len, labels)) + AXIS_WIDTH
         width = self.size.width - margin
@@ -95,6 +102,8 @@ class Chart(Widget):
         canvas = Canvas(np.linspace(edges[0], last, width * DOTS_PER_COLUMN + 1), height, scale)
         for curve in curves:
             canvas.draw(curve)
+        if self._mean:
+            canvas.mark_off_scale(curves[1].series, self.metric)
         return StripList(
             [*canvas.rows(labels, margin), muted(" " * margin + self._x_labels(width))]
         )

@@ -17,14 +17,25 @@ from runwatch.model.snapshot import Run, Snapshot
 from runwatch.outputs.reports.comparison import comparison_sentence
 from runwatch.tui.charts.data import ChartData
 from runwatch.tui.charts.plot import Plot
-from runwatch.tui.metrics import headline_metrics, label, ordered_metrics, styled_value
+from runwatch.tui.metrics import (
+    folded_metrics,
+    headline_metrics,
+    label,
+    ordered_metrics,
+    styled_value,
+)
 from runwatch.tui.views.base import BACK, View
 from runwatch.tui.widgets.footer import Footer
 from runwatch.tui.widgets.panes import TextPane
-from runwatch.tui.widgets.styles import lines
+from runwatch.tui.widgets.styles import lines, muted
 from runwatch.tui.widgets.title_bar import TitleBar
 
 _STACKED = ("grad_norm", "lr")
+
+
+def _listed(run: Run, shown: list[str]) -> list[str]:
+    folded = set(folded_metrics(run)) - set(shown)
+    return [metric for metric in ordered_metrics(run) if metric not in folded]
 
 
 class MetricList(Widget):
@@ -42,7 +53,9 @@ class MetricList(Widget):
         self._shown: list[str] = []
 
     def show(self, run: Run | None, shown: list[str]) -> None:
-        metrics = ordered_metrics(run) if run else []
+        metrics = _listed(run, shown) if run else []
+        folded = len(ordered_metrics(run)) - len(metrics) if run else 0
+        self.border_subtitle = muted(f"/ finds {folded:,} more" if folded else "")
         rows = [(m, label(m, run), styled_value(m, run.latest.get(m))) for m in metrics if run]
         if (rows, shown) != (self._rows, self._shown):
             self._rows, self._shown = rows, shown
@@ -134,10 +147,9 @@ class ChartsView(View):
             self.app.push_screen(metric_search(self.run, self._choose))
 
     def action_turn(self, direction: int) -> None:
-        if self.run and (metrics := ordered_metrics(self.run)):
-            self._choose(
-                metrics[(metrics.index(self._metrics(self.run)[0]) + direction) % len(metrics)]
-            )
+        if self.run and (chosen := self._metrics(self.run)[:1]):
+            metrics = _listed(self.run, chosen)
+            self._choose(metrics[(metrics.index(chosen[0]) + direction) % len(metrics)])
 
     def action_stack(self) -> None:
         if self.run and self.run.table.columns.keys().isdisjoint(_STACKED) and not self._stacked:

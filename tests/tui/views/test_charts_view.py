@@ -69,6 +69,8 @@ async def test_the_cursor_finds_one_spike_among_many_steps(watching):
         await terminal.sees("step 49,124", "loss 7.000", "smoothed (100): 2.050")
         await terminal.press("w")
         await terminal.sees("smoothed (50): 2.100")
+        await terminal.press("d")
+        await terminal.sees("raw values hidden", "▲")
 
 
 async def test_a_click_reads_the_step_under_it(watching):
@@ -174,7 +176,7 @@ async def test_odd_series_survive_any_key(watching, size):
         snapshots.with_losses(1.7e308, -1.7e308, 5e-324, 1.7e308, 1.7e308),
         showing(table(lr=[5e-324, 1e-323], grad_norm=[None, 1], train_time_s=[math.nan, 0])),
     ]
-    keys = "left right home end plus minus pageup pagedown 0 n N w W L x v right_square_bracket"
+    keys = "left right home end plus minus pageup pagedown 0 n N w W d L x v right_square_bracket"
     shuffled = random.Random(6)
     async with watching(eventful(), size) as terminal:
         await terminal.press("c")
