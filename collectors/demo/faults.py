@@ -37,6 +37,20 @@ class DivergenceFault(Fault):
 
 
 @dataclass(frozen=True)
+class DriftFault(Fault):
+    """Rounding errors add up, and the loss slowly leaves that of the same run elsewhere."""
+
+    step: int
+
+    def alter_steps(self, steps: SimulatedSteps) -> None:
+        since = np.maximum(np.arange(len(steps.loss)) - self.step, 0)
+        drift = 0.09 * (1 - np.exp(-((since / 900) ** 2)))
+        rounding = 0.003 * np.random.RandomState(self.step).randn(len(since))
+        steps.loss[:] *= 1 + drift + rounding
+        steps.grad_norm[:] *= 1 + 3 * (drift + rounding)
+
+
+@dataclass(frozen=True)
 class NanFault(Fault):
     """The weights are ruined, and the job carries on regardless."""
 

@@ -197,10 +197,11 @@ def _arguments(job: SimulatedJob) -> str:
         "seq_length": SEQUENCE_LENGTH,
         "train_iters": job.scenario.total_steps,
         "world_size": job.world_size,
+        **job.scenario.arguments,
     }
     return (
         f"{' arguments ':-^59}\n"
-        + "".join(f"  {name + ' ':.<48} {value}\n" for name, value in arguments.items())
+        + "".join(f"  {name + ' ':.<48} {value}\n" for name, value in sorted(arguments.items()))
         + f"{' end of arguments ':-^59}\n"
         + _load_lines(job)
         + f"[before the start of training step] datetime: {seconds(job.training_at)}\n"

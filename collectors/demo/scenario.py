@@ -135,6 +135,10 @@ class Scenario:
     earlier: tuple[Scenario, ...] = ()  # the launches that it continues, oldest first
     relaunched_after_s: float = 0.0  # of an earlier launch: from its end to the next one
 
+    arguments: Mapping[str, object] = field(default_factory=dict)  # more for Megatron to print
+    baseline: Scenario | None = None  # what it is compared with, unless the user names another
+    tolerance: str | None = None  # as `--tolerance` takes it
+
     beside: tuple[Scenario, ...] = ()  # other jobs on the same hosts
     strangers: Mapping[tuple[int, int], int] = field(default_factory=dict)  # MiB by host and device
     history_s: int = 120  # it opens as if it had been watched for this long

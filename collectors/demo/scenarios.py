@@ -6,6 +6,7 @@ from runwatch.collectors.demo.curves import denoising, policy_gradient
 from runwatch.collectors.demo.fatal_faults import BrokenHbm, HcclTimeout, OutOfMemory, PortDown
 from runwatch.collectors.demo.faults import (
     DivergenceFault,
+    DriftFault,
     LostHost,
     NanFault,
     Overheating,
@@ -84,6 +85,24 @@ SCENARIOS: Mapping[str, Scenario] = {
         Megatron(),
         faults=(DivergenceFault(step=1_150),),
         opens_at_step=1_500,
+    ),
+    "port": Scenario(
+        "a run moved to Ascend drifts from its GPU baseline, and one setting differs",
+        ASCEND_910B,
+        Megatron(),
+        faults=(DriftFault(step=200),),
+        opens_at_step=1_000,
+        arguments={"attention_softmax_in_fp32": False},
+        baseline=Scenario(
+            "gpu-baseline",
+            H100,
+            Megatron(),
+            first_host=2,
+            opens_at_step=3_000,
+            arguments={"attention_softmax_in_fp32": True},
+            history_s=0,
+        ),
+        tolerance="2%",
     ),
     "noisy": Scenario(
         "a diffusion loss that is all noise to the eye; nothing is wrong",

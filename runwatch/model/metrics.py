@@ -270,7 +270,13 @@ _PHASE_TIMES = (
     Metric("rollout_time_s", "rollout time", _SECONDS),
     Metric("train_time_s", "training time", _SECONDS),
 )
-_BY_NAME = {each.name: each for each in (*STEP_METRICS, *_PHASE_TIMES, *DEVICE_METRICS, *COMPARED)}
+BASELINE_ERROR = Metric(
+    "percent off the baseline", "error", Unit(lambda value: f"{value:+,.2f}%", "%")
+)
+_BY_NAME = {
+    each.name: each
+    for each in (*STEP_METRICS, *_PHASE_TIMES, *DEVICE_METRICS, *COMPARED, BASELINE_ERROR)
+}
 
 
 def metric_named(name: str) -> Metric:

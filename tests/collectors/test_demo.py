@@ -233,6 +233,7 @@ VERDICTS = {
     "network": ("failed", {"network": (12,)}),
     "timeout": ("failed", {"collective_timeout": (12,)}),
     "divergence": ("running", {"loss_divergence": ()}),
+    "port": ("running", {}),  # without its baseline
     "noisy": ("running", {}),
     "straggler": ("running", {"throttling": (6,), "slowdown": ()}),
     "leak": ("running", {"memory_creep": (5,)}),

@@ -1,7 +1,7 @@
 """Curves on a grid of cells, with a labelled scale beside them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from textual.content import Content, Span
@@ -17,8 +17,9 @@ AXIS_WIDTH = 2  # cells between a label and the curves
 _ROWS_PER_LABEL = 3
 _BLANK = ord(" ")
 _OFF_SCALE = "$foreground"
+_MAX_OFF_SCALE = 0.5  # of a raw curve's points
 _NEARLY_AS_FAR = 0.5
-_MAX_ARROW_SHARE = 0.125  # of the columns
+_MAX_ARROW_SHARE = 0.05  # of the columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Curve:
     style: str
     glyph: str | None = None  # for single points instead of a line
     raw: bool = False  # it lies behind its smoothed curve, and may leave the scale
+    sample: Series = field(default_factory=Series)  # of a raw curve's values
 
 
 def fitted_scale(curves: Sequence[Curve], min_span: float, log: bool = False) -> Scale | None:
@@ -61,10 +63,15 @@ class Canvas:
         """A cell has one colour, so a later curve takes the cells that it shares."""
         height, width = self._glyphs.shape
         x, y = x_fractions(curve.series.x, self._edges), self._scale.shares(curve.series.y)
-        if curve.glyph:
+        glyph = curve.glyph
+        if curve.sample and ((y < 0) | (y > 1)).mean() > _MAX_OFF_SCALE:  # a line would fill it all
+            x, y = x_fractions(curve.sample.x, self._edges), self._scale.shares(curve.sample.y)
+            inside = (y >= 0) & (y <= 1)
+            x, y, glyph = x[inside], y[inside], "·"
+        if glyph:
             places = height - 1 - braille.cells(y, height), braille.cells(x, width)
             self._glyphs[places], self._style_ids[places] = (
-                ord(curve.glyph),
+                ord(glyph),
                 self._style_id(curve.style),
             )
         else:
@@ -86,7 +93,7 @@ class Canvas:
                 continue
             furthest = int(np.argmax(series.y if arrow == "▲" else -series.y))
             marked = columns[beyond >= beyond[furthest] * _NEARLY_AS_FAR]
-            if len(marked) > width * _MAX_ARROW_SHARE:  # noise, not spikes
+            if len(set(marked.tolist())) > width * _MAX_ARROW_SHARE:  # noise, not spikes
                 marked = columns[[furthest]]
             text = f" {metric_value(metric, float(series.y[furthest]))} "
             after = int(columns[furthest]) + 1

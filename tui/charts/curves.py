@@ -48,6 +48,13 @@ def thinned(series: Series, edges: Floats) -> Series:
     return Series(x, y)
 
 
+def sampled(series: Series, edges: Floats) -> Series:
+    """Evenly spaced records in sight, a few for each column."""
+    start, stop = index_range(series, edges[0], edges[-1])
+    picked = slice(start, stop, max((stop - start) // (2 * len(edges)), 1))
+    return Series(series.x[picked], series.y[picked])
+
+
 def records_in(series: Series, steps: int) -> int:
     """How many records a window of steps holds; many logs print only every tenth step."""
     spacing = float(np.median(np.diff(series.x[-100:]))) if len(series) > 1 else 1

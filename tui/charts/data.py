@@ -10,6 +10,7 @@ from runwatch.model.snapshot import Run
 from runwatch.model.steps import Floats, Ints, Series
 from runwatch.tui.charts.axis import StepAxis, StepWindow, TimeAxis
 from runwatch.tui.charts.curves import fingerprint
+from runwatch.tui.charts.error_panel import ErrorPanel
 from runwatch.tui.charts.markers import run_markers
 from runwatch.tui.charts.panel import Panel
 from runwatch.tui.charts.phases import TIMINGS
@@ -21,7 +22,9 @@ class ChartData:
         # What lies beyond the current step belongs to an earlier attempt.
         end = len(steps) if run.step is None else int(steps.searchsorted(run.step, "right"))
         self.table = run.table.rows(slice(end))
-        self.panels = [Panel(run, metric) for metric in metrics]
+        self.panels = [Panel.of(run, metric) for metric in metrics]
+        if run.comparison and run.comparison.errors.get(metrics[0]):
+            self.panels.insert(1, ErrorPanel(run.comparison, metrics[0], self.panels[0].name))
         self.marks = run_markers(run)
         timings = (
             Series(self.table.steps, self.table.times),

@@ -21,13 +21,26 @@ _POINT = "●"
 
 
 class Panel:
-    def __init__(self, run: Run, metric: str) -> None:
-        self.metric, self.name = metric, label(metric, run)
-        self.series = history(run, metric)
-        self._evaluation = history(run, "eval_loss") if metric == "loss" else Series()
-        self._baseline = run.comparison.table.series(metric) if run.comparison else Series()
+    signed = False
+
+    def __init__(
+        self,
+        metric: str,
+        name: str,
+        series: Series,
+        evaluation: Series | None = None,
+        baseline: Series | None = None,
+    ) -> None:
+        self.metric, self.name, self.series = metric, name, series
+        self._evaluation, self._baseline = evaluation or Series(), baseline or Series()
         parts = self.series, self._evaluation, self._baseline
-        self.fingerprint = self.name, *map(curves.fingerprint, parts)
+        self.fingerprint: tuple[object, ...] = self.name, *map(curves.fingerprint, parts)
+
+    @staticmethod
+    def of(run: Run, metric: str) -> "Panel":
+        evaluation = history(run, "eval_loss") if metric == "loss" else None
+        baseline = run.comparison.table.series(metric) if run.comparison else None
+        return Panel(metric, label(metric, run), history(run, metric), evaluation, baseline)
 
     @cached_property
     def non_finite_steps(self) -> Ints:
@@ -57,7 +70,8 @@ class Panel:
                 return series
             return curves.smoothed(series, curves.records_in(series, window), *edges[[0, -1]])
 
-        raw = curves.thinned(self._positive if log else self._finite, edges)
+        values = self._positive if log else self._finite
+        raw = curves.thinned(values, edges)
         evaluation = curves.finite(self._evaluation)
         seen = slice(*curves.index_range(evaluation, *edges[[0, -1]]))
         baseline = Curve(thin(smooth(self._finite_baseline)), _BASELINE)
@@ -65,7 +79,8 @@ class Panel:
         if not self._smooths(window):
             return [baseline, Curve(raw, _SMOOTH, _POINT if len(raw) == 1 else None), points]
         level = Curve(thin(smooth(self._finite)), _SMOOTH)
-        return [Curve(raw, _RAW, raw=True), baseline, level, points]
+        behind = Curve(raw, _RAW, raw=True, sample=curves.sampled(values, edges))
+        return [behind, baseline, level, points]
 
     def reading(self, step: int, window: int, log: bool) -> Content:
         """The values at a step; it is the legend too."""

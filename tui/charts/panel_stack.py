@@ -46,6 +46,7 @@ class Drawable(Protocol):
 
     metric: str
     name: str
+    signed: bool  # it keeps a linear scale
 
     @property
     def non_finite_steps(self) -> Ints: ...
@@ -68,8 +69,11 @@ class PanelStack:
         self._panels = panels[: max((size.height - _AXIS_ROWS) // 3, 1)]
         self._settings = settings
         edges = axis.edges(span, size.width * DOTS_PER_COLUMN)
-        layers = [panel.layers(edges, settings.window, settings.log) for panel in self._panels]
-        scales = [fitted_scale(curves, _MIN_SPAN, settings.log) for curves in layers]
+        layers, scales = [], []
+        for panel in self._panels:
+            log = settings.log and not panel.signed
+            layers.append(panel.layers(edges, settings.window, log))
+            scales.append(fitted_scale(layers[-1], _MIN_SPAN, log))
         heights = _heights(size.height - _AXIS_ROWS - len(layers), len(layers))
         self._labels = [
             y_labels(scale, panel.metric, height) if scale else [""] * height
@@ -81,7 +85,9 @@ class PanelStack:
         self.width = max(size.width - self.margin, 1)
         self._edges = axis.edges(span, self.width * DOTS_PER_COLUMN)
         self.marks = markers_by_column(
-            marks, {panel.name: panel.non_finite_steps for panel in panels}, self._edges
+            marks,
+            {panel.name: panel.non_finite_steps for panel in panels if not panel.signed},
+            self._edges,
         )
         self._canvases = [*map(self._canvas, self._panels, layers, scales, heights)]
         self._axis = self._axis_rows(axis.ticks(span, max(self.width // _CELLS_PER_TICK, 3)))

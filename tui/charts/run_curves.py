@@ -39,6 +39,8 @@ class RunCurve:
 class _Overlay:
     """Stands where the charts view has a metric's panel."""
 
+    signed = False
+
     def __init__(self, metric: str, runs: Sequence[RunCurve], heading: Content) -> None:
         self.metric = self.name = metric
         self.non_finite_steps = np.empty(0, np.int64)

@@ -9,7 +9,7 @@ from textual.widget import Widget
 from runwatch.model.steps import Series
 from runwatch.tui.charts.braille import DOTS_PER_COLUMN
 from runwatch.tui.charts.canvas import AXIS_WIDTH, Canvas, Curve, fitted_scale, y_labels
-from runwatch.tui.charts.curves import fingerprint, finite, records_in, smoothed, thinned
+from runwatch.tui.charts.curves import fingerprint, finite, records_in, sampled, smoothed, thinned
 from runwatch.tui.charts.scale import Scale
 from runwatch.tui.metrics import styled_value
 from runwatch.tui.widgets.panes import StripList
@@ -89,6 +89,7 @@ class Chart(Widget):
                 thinned(self._series, edges),
                 TRACE if self._mean else "$accent",
                 raw=bool(self._mean),
+                sample=sampled(self._series, edges) if self._mean else Series(),
             ),
             Curve(thinned(self._mean, edges), "$accent"),
         ]
