@@ -54,3 +54,12 @@ class Comparison:
     differences: tuple[Difference, ...] = ()
     tolerances: Mapping[str, float] = field(default_factory=dict)  # percent, by metric
     errors: Mapping[str, Series] = field(default_factory=dict)  # signed percent, by step
+
+    def limits(self, metric: str) -> tuple[float, ...]:
+        """The signed errors at which a metric leaves its tolerance; none if it is not judged."""
+        tolerance = self.tolerances.get(metric)
+        if tolerance is None:
+            return ()
+        if metric == "step_time_s" or metric.endswith("_bytes"):  # less is no failure
+            return (tolerance,)
+        return -tolerance, tolerance

@@ -63,3 +63,20 @@ def test_any_values_are_drawn_in_narrow_ascii(values, baseline):
     lines = drawn(values, baseline)
     assert bool(lines) == (len(values) > 1 and any(map(math.isfinite, values)))
     assert all(line.isascii() and len(line) <= 82 for line in lines[1:])
+
+
+def test_a_signed_error_is_drawn_between_its_limits():
+    drift = Series(np.arange(100), np.linspace(0, 4, 100))
+    title, *rows, _, _ = chart("error", drift, Series(), {}, "{:+.0f}".format, 9, (-2, 2))
+    assert "= tolerance" in title
+    assert [row.split()[0] for row in rows if "===" in row] == ["+2", "-2"]
+    assert rows[0].endswith("*")
+
+
+def test_noise_does_not_flatten_the_medians():
+    values = np.random.default_rng(1).normal(10, 2, 20_000) - np.linspace(0, 2, 20_000)
+    title, *rows = chart(
+        "loss", Series(np.arange(20_000), values), Series(), {}, "{:.1f}".format, 11
+    )
+    assert f"from {values.min():.1f} to {values.max():.1f}" in title
+    assert sum("*" in row for row in rows) >= 7

@@ -145,6 +145,18 @@ async def test_a_baseline_is_drawn_and_the_parting_marked(watching, still_clock)
         terminal.looks_like("charts-compared")
 
 
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+async def test_the_error_lies_under_both_curves_with_its_tolerance(watching, size):
+    errors = table(loss=[-step / 200 for step in range(1, 1001)]).series("loss")
+    comparison = Comparison(
+        "gpu.log", table(loss=[3] * 1000), tolerances={"loss": 2}, errors={"loss": errors}
+    )
+    async with watching(eventful(comparison=comparison), size) as terminal:
+        await terminal.press("c", "L")
+        await terminal.sees("log scale", "loss error -5.00%", "tolerance: ±2%")
+        assert sum("╌╌╌" in line for line in terminal.text.splitlines()) == 2
+
+
 async def test_an_unchanged_chart_is_not_drawn_again(watching, monkeypatch):
     drawn = []
     for widget in (Chart, Plot):
