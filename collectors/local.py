@@ -74,11 +74,11 @@ class FileSource:
     def stop(self) -> None:
         self._stopping.set()
 
-    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+    def read_range(self, log: LogId, offset: int, size: int, rotated: int = 0) -> bytes | None:
         if log.host is not None or log.path not in self._tails:
             return None
         try:
-            return read_range(log.path, offset, size)
+            return read_range(log.path, offset, size, rotated)
         except OSError as error:
             raise Problem(describe_read_error(error)) from None
 

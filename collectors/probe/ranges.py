@@ -7,6 +7,7 @@ from typing import Callable, Optional
 
 from .frames import Message, Send
 from .mount_timeout import with_mount_timeout
+from .rotation import gunzip_head, rotated_files
 from .tail import CHUNK_BYTES, describe_read_error, open_regular
 
 _MAX_BYTES_PER_S = 32 << 20
@@ -15,9 +16,18 @@ _MAX_PAUSE_S = 1.0
 _NOT_FOLLOWED = "the host no longer follows this log"
 
 
-def read_range(path: str, offset: int, size: int) -> bytes:
+def read_range(path: str, offset: int, size: int, rotated: int = 0) -> bytes:
+    """With `rotated`, from the nth newest file that rotation has left of this log."""
+    size = min(size, CHUNK_BYTES)
+    if rotated:
+        older = rotated_files(path)
+        if rotated > len(older):
+            return b""
+        path = older[rotated - 1]
     with open_regular(path) as file:
-        return os.pread(file.fileno(), min(size, CHUNK_BYTES), offset)
+        if rotated and path.endswith(".gz"):
+            return gunzip_head(file, offset + size)[offset:]
+        return os.pread(file.fileno(), size, offset)
 
 
 class RangeServer:
@@ -41,7 +51,10 @@ class RangeServer:
         if path:
             try:
                 data = with_mount_timeout(
-                    path, lambda: read_range(path, request["offset"], request["size"])
+                    path,
+                    lambda: read_range(
+                        path, request["offset"], request["size"], request.get("rotated", 0)
+                    ),
                 )
             except OSError as error:
                 problem = describe_read_error(error)

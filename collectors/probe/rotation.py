@@ -30,6 +30,18 @@ def rotated_names(path: str, inode: int) -> List[str]:
     return [*moved, path + ".1", path + ".1.gz", path + ".gz", *sorted(dated)[-1:]]
 
 
+def rotated_files(path: str) -> List[str]:
+    """The files that rotation has left of this log, the newest first."""
+    folder, name = os.path.split(path)
+    found = []
+    with suppress(OSError), os.scandir(folder or ".") as entries:
+        for entry in entries:
+            if entry.name.startswith(name) and original_of(entry.name) == name:
+                with suppress(OSError):
+                    found.append((entry.stat().st_mtime, entry.path))
+    return [each for _, each in sorted(found, reverse=True)]
+
+
 def gunzip_head(file: BinaryIO, size: int) -> bytes:
     """The first `size` bytes of a gzip file's content; nothing if that is too large or fails."""
     with suppress(OSError, EOFError, zlib.error):

@@ -109,9 +109,9 @@ class HostSession:
             self._stacks.request(pids, seconds)
         return bool(pids)
 
-    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+    def read_range(self, log: LogId, offset: int, size: int, rotated: int = 0) -> bytes | None:
         request = self._jobs.request_for(log)
-        return None if request is None else self._ranges.request(request, offset, size)
+        return None if request is None else self._ranges.request(request, offset, size, rotated)
 
     def set_state(self, state: HostState, error: str | None = None) -> None:
         if self._state != (state, error):

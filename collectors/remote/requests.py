@@ -47,14 +47,23 @@ class RangeRequests:
             problem = frame.message["problem"]
             answers.put(sanitize(validated(problem, str)) if problem else frame.data)
 
-    def request(self, log: int, offset: int, size: int) -> bytes:
+    def request(self, log: int, offset: int, size: int, rotated: int) -> bytes:
         """`log` is the id of the request to follow it. Raises Problem."""
         connection = self._connection
         if connection is None:
             raise Problem(_RANGE_LOST)
         number = connection.new_id()
         answers = self._open[number] = queue.SimpleQueue()
-        connection.send({"kind": "range", "id": number, "log": log, "offset": offset, "size": size})
+        connection.send(
+            {
+                "kind": "range",
+                "id": number,
+                "log": log,
+                "offset": offset,
+                "size": size,
+                "rotated": rotated,
+            }
+        )
         try:
             answer = (
                 answers.get(timeout=_RANGE_TIMEOUT_S)

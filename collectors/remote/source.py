@@ -83,8 +83,8 @@ class HostSource:
         host = self._by_name.get(request.host)
         return host is not None and host.evidence.request(request)
 
-    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
-        answers = (host.read_range(log, offset, size) for host in self._hosts)
+    def read_range(self, log: LogId, offset: int, size: int, rotated: int = 0) -> bytes | None:
+        answers = (host.read_range(log, offset, size, rotated) for host in self._hosts)
         return next((answer for answer in answers if answer is not None), None)
 
     def _start_hosts(self) -> None:

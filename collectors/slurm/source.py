@@ -87,10 +87,10 @@ class SlurmSource:
         allocation = self._allocation
         return allocation is not None and allocation.hosts.fetch_evidence(request)
 
-    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
+    def read_range(self, log: LogId, offset: int, size: int, rotated: int = 0) -> bytes | None:
         allocation = self._allocation
         sources: list[RangeSource] = [*self._files, *([allocation.hosts] if allocation else [])]
-        answers = (source.read_range(log, offset, size) for source in sources)
+        answers = (source.read_range(log, offset, size, rotated) for source in sources)
         return next((answer for answer in answers if answer is not None), None)
 
     def _follow(self) -> None:

@@ -199,8 +199,8 @@ class Watch:
         with self._lock:
             return self._monitor.text_logs(run_id)
 
-    def log_extent(self, log: LogId) -> Extent:
-        return self._log_store.extent(log) if self._log_store else Extent()
+    def log_extent(self, log: LogId, generation: int | None = None) -> Extent:
+        return self._log_store.extent(log, generation) if self._log_store else Extent()
 
     def read_log(
         self, run_id: str, line_filter: LineFilter, lines: range

@@ -36,7 +36,7 @@ class Feed(Protocol):
     def text_logs(self, run_id: str) -> tuple[LogId, ...]:
         """The run's logs without its metric files, those with steps first."""
 
-    def log_extent(self, log: LogId) -> Extent: ...
+    def log_extent(self, log: LogId, generation: int | None = None) -> Extent: ...
 
     def read_log(
         self, run_id: str, line_filter: LineFilter, lines: range

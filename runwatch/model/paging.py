@@ -1,9 +1,18 @@
 """What the log viewer asks for, and what it gets. Lines are numbered from 1, as in evidence."""
 
-import re
 from dataclasses import dataclass
 
 from runwatch.model.readings import LogId
+
+KEPT_GENERATIONS = 8  # of a rotated log, the newest included
+
+
+@dataclass(frozen=True, slots=True)
+class ClockTime:
+    """On the log's own clock, read as if it were UTC."""
+
+    seconds: int  # since midnight
+    midnight: float | None = None  # None: no date was given
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +24,10 @@ class LineFilter:
     hides_steps: bool = False
     folds: bool = False  # one line stands for those that other ranks repeat
     only_errors: bool = False
-    containing: str = ""  # in any case, unless it has a capital
+    containing: str = ""  # see SearchPattern
+    from_step: int | None = None  # only the lines of this step and of later ones
+    from_time: ClockTime | None = None
+    generation: int | None = None  # None: the newest file, whichever that is
     pinned: int | None = None  # a line that is wanted whatever the rest says
 
 
@@ -26,7 +38,7 @@ class Extent:
     lines: int = 0
     bytes_read: int = 0
     size: int = 0
-    generation: int = 0  # only the latest can be paged
+    generation: int = 0  # rises with each rotation
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +67,3 @@ class ScanProgress:
 
 
 Row = LogLine | Gap
-
-
-def find_occurrences(sought: str, text: str) -> list[tuple[int, int]]:
-    """Where `LineFilter.containing` is in a line."""
-    flags = re.IGNORECASE if sought == sought.lower() else 0
-    return [found.span() for found in re.finditer(re.escape(sought), text, flags)] if sought else []

@@ -314,5 +314,8 @@ class EvidenceSource(Protocol):
 class RangeSource(Protocol):
     """A source that can read part of a log again, for the log viewer."""
 
-    def read_range(self, log: LogId, offset: int, size: int) -> bytes | None:
-        """Up to 1 MiB of the file as it is now; None if it is another's. Raises Problem."""
+    def read_range(self, log: LogId, offset: int, size: int, rotated: int = 0) -> bytes | None:
+        """Up to 1 MiB of the file as it is now; None if it is another's. Raises Problem.
+
+        With `rotated`, of the nth newest file that rotation has left; empty if there is none.
+        """

@@ -114,7 +114,7 @@ def test_any_chunks_give_back_the_same_bytes(seed):
     data = b"".join(b"x" * chance.choice([0, 5, 90, 30_000]) + b"\n" for _ in range(200)) + b"half"
 
     class Disk:
-        def read_range(self, log, offset, size):
+        def read_range(self, log, offset, size, rotated):
             return data[offset : offset + size]
 
     shelves, offset = LogStore([Disk()]), 0

@@ -33,7 +33,7 @@ class FakeFeed:
     def text_logs(self, run_id):
         return (LOG,)
 
-    def log_extent(self, log):
+    def log_extent(self, log, generation=None):
         return Extent(lines=5000)
 
     def read_log(self, run_id, line_filter, lines):

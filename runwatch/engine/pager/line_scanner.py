@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from runwatch.engine.pager.log_store import LogRange, LogStore
+from runwatch.engine.pager.time_seeker import TimeSeeker
 from runwatch.logs.catalog import Catalog
 from runwatch.logs.containers import ContainerLogDecoder
 from runwatch.logs.decoding import clean_lines
 from runwatch.logs.prefixes import split_writers
 from runwatch.logs.text_parser import MAX_LINE_BYTES, TextParser
-from runwatch.model.paging import Gap, LineFilter, LogLine, Row, ScanProgress, find_occurrences
+from runwatch.model.paging import Gap, LineFilter, LogLine, Row, ScanProgress
 from runwatch.model.records import UNKNOWN_WRITER, Line, Progress, Writer
+from runwatch.model.search_pattern import search_pattern
 from runwatch.model.text import sanitize
 
 _MIN_REPEATS = 3
@@ -64,13 +66,17 @@ class LineScanner:
         self._errors = annotations.error_lines
         self._rank_of = lru_cache(1 << 14)(annotations.rank_of)
         self._parser = TextParser(annotations.catalog)
+        self._sought = search_pattern(line_filter.containing) if line_filter.containing else None
+        self._time_seeker = TimeSeeker(line_filter.from_time) if line_filter.from_time else None
 
     def scan(self, store: LogStore, lines: range) -> Iterator[Row | ScanProgress]:
         line_filter = self._filter
+        if line_filter.generation not in (None, store.extent(line_filter.log).generation):
+            self._errors = ()  # They count lines of the newest file.
         marked = (
             sorted([*self._errors, line_filter.pinned or 0]) if line_filter.only_errors else None
         )
-        for part in store.read_ranges(line_filter.log, lines, marked):
+        for part in store.read_ranges(line_filter.log, lines, marked, line_filter.generation):
             low, high = sorted((lines[0], lines[-1]))
             if isinstance(part, Gap):
                 yield replace(part, number=max(part.number, low), last=min(part.last, high))
@@ -80,19 +86,27 @@ class LineScanner:
                 yield ScanProgress(wanted[-1])
 
     def _lines(self, log_range: LogRange, wanted: range) -> Iterator[LogLine]:
-        line_filter = self._filter
+        line_filter, sought = self._filter, self._sought
+        if line_filter.from_step is not None:
+            reached = self._lines_from_step(log_range, line_filter.from_step)
+            if not reached:
+                return
+        else:
+            reached = None
         text = _decoded(log_range.data)
-        if line_filter.containing and line_filter.containing.lower() not in text.lower():
+        if sought and not sought.may_be_in(text):
             return
         texts = dict(enumerate(map(_last_frame, text.split("\n")), log_range.first))
         steps = self._step_lines(log_range) if line_filter.hides_steps else set()
-        folds = line_filter.folds and line_filter.rank is None
+        folds = line_filter.folds and line_filter.rank is None and not sought
         for number in wanted:
             raw, is_error = texts.get(number, ""), self._is_error(number)
             hidden = (
                 (line_filter.only_errors and not is_error)
                 or (number in steps and not is_error)
-                or line_filter.containing.lower() not in raw.lower()
+                or (reached is not None and number not in reached)
+                or (self._time_seeker and not self._time_seeker.is_reached(raw))
+                or (sought and not sought.is_in(raw))
                 or not self._is_by_rank(raw)
             )
             if hidden and number != line_filter.pinned:
@@ -102,7 +116,7 @@ class LineScanner:
                 continue
             shown = sanitize(raw.expandtabs())
             # Looked for again, so that a search cannot spell out a masked secret.
-            if not line_filter.containing or find_occurrences(line_filter.containing, shown):
+            if not sought or sought.is_in(shown):
                 yield LogLine(number, shown, is_error, ranks or 1)
 
     def _is_error(self, number: int) -> bool:
@@ -113,6 +127,14 @@ class LineScanner:
         return rank is None or any(
             self._rank_of(part.writer) == rank for part in split_writers(raw, 0)
         )
+
+    def _lines_from_step(self, log_range: LogRange, step: int) -> set[int]:
+        self._parser.begin_new_file()
+        numbers: list[int] = []
+        for parsed in self._parser.feed(log_range.data.removesuffix(b"\n") + b"\n"):
+            for rows in parsed.rows.values():
+                numbers += rows.lines[rows.table.steps >= step].tolist()
+        return {log_range.first - 1 + number for number in numbers}
 
     def _step_lines(self, log_range: LogRange) -> set[int]:
         self._parser.begin_new_file()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from runwatch.engine.pager.line_index import LineBlock, LineIndex
-from runwatch.model.paging import Extent, Gap
+from runwatch.model.paging import KEPT_GENERATIONS, Extent, Gap
 from runwatch.model.problem import Problem
 from runwatch.model.readings import LogChunk, LogId, RangeSource
 
@@ -18,6 +18,7 @@ COPY_BYTES = 64 << 20  # compressed, for all logs that cannot be read again
 _REQUEST_BYTES = 1 << 20
 _DROPPED = "this log cannot be read twice, and only its end is kept; save it as a plain file"
 _CHANGED = "the file has changed since they were read"
+_ROTATED_AWAY = "the file from before the rotation is gone, or too large to unpack"
 _NO_SOURCE = "no host that has this log is connected"
 
 
@@ -59,35 +60,44 @@ class LogStore:
 
     def __init__(self, sources: Sequence[RangeSource]) -> None:
         self._sources = sources
-        self._indexes: dict[LogId, LineIndex] = {}
+        self._indexes: dict[LogId, list[LineIndex]] = {}  # the newest generation last
         self._recent = LruCache(RECENT_BYTES)
         self._copies = LruCache(COPY_BYTES)
         self._lock = threading.Lock()
 
     def add(self, chunk: LogChunk) -> None:
         with self._lock:
-            index = self._indexes.get(chunk.log)
-            if index is None or index.generation != chunk.generation:
-                index = self._indexes[chunk.log] = LineIndex(chunk.generation)
-            for block, data in index.feed(chunk):
+            indexes = self._indexes.setdefault(chunk.log, [])
+            if not indexes or indexes[-1].generation != chunk.generation:
+                indexes.append(LineIndex(chunk.generation))
+                del indexes[:-KEPT_GENERATIONS]
+            for block, data in indexes[-1].feed(chunk):
                 if block.offset is None:
                     self._copies.put(block, zlib.compress(data, 1))
                 else:
                     self._recent.put(block, data)
 
-    def extent(self, log: LogId) -> Extent:
+    def extent(self, log: LogId, generation: int | None = None) -> Extent:
         with self._lock:
-            return self._indexes[log].extent if log in self._indexes else Extent()
+            index = self._index(log, generation)
+            return index.extent if index else Extent(generation=generation or 0)
 
     def read_ranges(
-        self, log: LogId, lines: range, marked: Sequence[int] | None = None
+        self,
+        log: LogId,
+        lines: range,
+        marked: Sequence[int] | None = None,
+        generation: int | None = None,
     ) -> Iterator[LogRange | Gap]:
         """The blocks that hold these lines, in order. Any with no `marked` line may be skipped."""
-        if not lines or log not in self._indexes:
+        if not lines:
             return
         low, high = sorted((lines[0], lines[-1]))
         with self._lock:
-            index = self._indexes[log]
+            index = self._index(log, generation)
+            if index is None:
+                return
+            is_old = index is not self._index(log, None)
             start, stop = (bisect_left(index.blocks, n, key=lambda b: b.last) for n in (low, high))
             blocks = index.blocks[start : stop + 1][:: lines.step]
             tail = LogRange(index.lines_in_blocks + 1, index.extent.lines, index.tail)
@@ -97,10 +107,16 @@ class LogStore:
             ]
         ending = [tail] if tail.first <= min(high, tail.last) else []
         yield from ending if lines.step < 0 else ()
-        yield from _with_gaps_joined(self._read(log, blocks))
+        yield from _with_gaps_joined(self._read(log, blocks, is_old))
         yield from ending if lines.step > 0 else ()
 
-    def _read(self, log: LogId, blocks: Sequence[LineBlock]) -> Iterator[LogRange | Gap]:
+    def _index(self, log: LogId, generation: int | None) -> LineIndex | None:
+        indexes = reversed(self._indexes.get(log, ()))
+        return next((index for index in indexes if generation in (None, index.generation)), None)
+
+    def _read(
+        self, log: LogId, blocks: Sequence[LineBlock], is_old: bool
+    ) -> Iterator[LogRange | Gap]:
         fetched: dict[LineBlock, bytes] = {}
         failure = None  # after which the source is not asked again
         requests = 0
@@ -111,7 +127,7 @@ class LogStore:
                 batch = _contiguous_prefix(blocks[position : position + 2 ** min(requests, 6)])
                 requests += 1
                 try:
-                    fetched = self._fetch(log, batch)
+                    fetched = self._fetch_old(log, batch) if is_old else self._fetch(log, batch)
                 except Problem as problem:
                     failure = str(problem)
                 data = fetched.get(block)
@@ -129,10 +145,19 @@ class LogStore:
         packed = self._copies.get(block)
         return packed and zlib.decompress(packed)
 
-    def _fetch(self, log: LogId, blocks: Sequence[LineBlock]) -> dict[LineBlock, bytes]:
+    def _fetch_old(self, log: LogId, blocks: Sequence[LineBlock]) -> dict[LineBlock, bytes]:
+        """Only the checksums tell which of the rotated files holds these blocks."""
+        for rotated in range(1, KEPT_GENERATIONS):
+            if fetched := self._fetch(log, blocks, rotated):
+                return fetched
+        raise Problem(_ROTATED_AWAY)
+
+    def _fetch(
+        self, log: LogId, blocks: Sequence[LineBlock], rotated: int = 0
+    ) -> dict[LineBlock, bytes]:
         start = min(block.offset or 0 for block in blocks)
         size = sum(block.size for block in blocks)
-        answers = (source.read_range(log, start, size) for source in self._sources)
+        answers = (source.read_range(log, start, size, rotated) for source in self._sources)
         answer = next((each for each in answers if each is not None), None)
         if answer is None:
             raise Problem(_NO_SOURCE)

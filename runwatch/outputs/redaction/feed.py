@@ -32,8 +32,8 @@ class _RedactedFeed:
     def text_logs(self, run_id: str) -> tuple[LogId, ...]:
         return self._redact(self._feed.text_logs(self._restore(run_id)))
 
-    def log_extent(self, log: LogId) -> Extent:
-        return self._feed.log_extent(self._restore(log))
+    def log_extent(self, log: LogId, generation: int | None = None) -> Extent:
+        return self._feed.log_extent(self._restore(log), generation)
 
     def read_log(
         self, run_id: str, line_filter: LineFilter, lines: range

@@ -1,10 +1,13 @@
+import gzip
 import threading
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from runwatch.engine.pager import log_store
 from runwatch.model.findings import Evidence
 from runwatch.model.paging import Gap, ScanProgress
 from runwatch.tui.app import RunwatchApp
@@ -41,7 +44,7 @@ async def test_looks(viewing, watching, still_clock, size):
     async with viewing(size, train=eventful(12)) as real:
         watch, (run,) = real.feed, real.app.snapshot.runs
     async with watching(healthy(), size) as terminal:
-        terminal.feed.log_extent = lambda log: watch.log_extent(run.logs[0])
+        terminal.feed.log_extent = lambda log, generation=None: watch.log_extent(run.logs[0])
         terminal.feed.read_log = lambda _, line_filter, lines: watch.read_log(
             run.id, replace(line_filter, log=run.logs[0]), lines
         )
@@ -66,18 +69,74 @@ async def test_it_follows_until_moved_and_then_counts_new_lines(viewing):
         await terminal.sees("step 540/", "following")
 
 
-async def test_evidence_from_before_a_rotation_is_not_passed_off(viewing):
+@pytest.mark.parametrize("old", ["train.log.1", "train.log.1.gz", None])
+async def test_evidence_from_before_a_rotation_opens_while_its_file_exists(
+    viewing, monkeypatch, old
+):
+    monkeypatch.setattr(log_store, "RECENT_BYTES", 0)
+    async with viewing(train=steps(1, 2000)) as terminal:
+        Path("train.log").rename("train.log.1")
+        Path("train.log").write_text(steps(2001, 2040))
+        await terminal.sees("step 2040/", "rotated")
+        if old == "train.log.1.gz":
+            Path(old).write_bytes(gzip.compress(steps(1, 2000).encode()))
+        if old != "train.log.1":
+            Path("train.log.1").unlink()
+        run = terminal.app.snapshot.runs[0]
+        before = ("line 7 of 2,000", "step 7/", "before a rotation")
+        if not old:
+            before = ("rotated away", "following")
+        for text, words in (
+            (steps(2007, 2007).strip(), ("line 7 of 40",)),
+            (steps(7, 7).strip(), before),
+            ("step 7: loss 3.85185", before),
+        ):
+            await terminal.press("escape")
+            evidence = Evidence(text, run.logs[0], 7)
+            terminal.app.screen.open(LogView(terminal.app.screen.feed, run.id, evidence))
+            await terminal.sees(*words)
+        await terminal.press("end")
+        await terminal.sees("step 2040/", "following")
+
+
+async def test_a_rotation_leaves_the_cursor_on_its_line(viewing):
     async with viewing(train=steps(1, 50)) as terminal:
+        await terminal.press("home")
+        await terminal.sees("line 1 of 50")
         Path("train.log").rename("train.log.1")
         Path("train.log").write_text(steps(51, 90))
-        await terminal.sees("step 90/", "rotated")
-        run = terminal.app.snapshot.runs[0]
-        for step, doubted in ((7, True), (57, False)):
-            await terminal.press("escape")
-            evidence = Evidence(steps(step, step).strip(), run.logs[0], 7)
-            terminal.app.screen.open(LogView(terminal.app.screen.feed, run.id, evidence))
-            await terminal.sees("line 7 of 40")
-            assert ("Not the quoted line" in terminal.text) == doubted
+        await terminal.sees("before a rotation", "line 1 of 50", "step 1/")
+
+
+async def test_a_pattern_is_sought_in_all_logs_and_can_filter(viewing):
+    async with viewing(rank0=steps(1, 50), rank1="[rank1]: 等待 7\nidle\n") as terminal:
+        await terminal.sees("1 of 2")
+        assert "& matches" not in terminal.text
+        await terminal.press("slash", *r"等待 \d|step 4\d/", "enter")
+        await terminal.sees("line 49 of 50", "& matches")
+        await terminal.press("ampersand")
+        await terminal.until(lambda: terminal.text.count("| loss") == 10)
+        await terminal.press("n")
+        await terminal.sees("In another log", "rank1.log", "line 1 of 2")
+        assert "idle" not in terminal.text
+
+
+async def test_it_goes_to_a_step_a_time_or_a_line(viewing):
+    start = datetime(2026, 1, 31, 23)
+    text = "".join(
+        f"{start + timedelta(seconds=5 * n)} {steps(10 * n, 10 * n)[9:]}" for n in range(1, 2000)
+    )
+    async with viewing(train=text) as terminal:
+        for place, words in (
+            ("15005", "line 1,501 of"),
+            ("00:10", "line 840 of"),
+            ("2026-01-31 23:01", "line 12 of"),
+            ("L500", "line 500 of"),
+            ("99999", "No line of step 99,999 or later"),
+            ("soon", "Give a step"),
+        ):
+            await terminal.press("at", *place, "enter")
+            await terminal.sees(words)
 
 
 async def test_the_footer_leaves_out_the_key_of_this_view(viewing):
@@ -193,4 +252,4 @@ async def test_a_run_without_a_log_says_how_to_name_one(watching):
         await terminal.press("l")
         await terminal.sees("no text log in view")
         await terminal.press("x", "h", "up", "pagedown", "right", "left_square_bracket")
-        await terminal.sees("no other log")
+        assert "/ search" not in terminal.text

@@ -11,12 +11,14 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from runwatch.model.paging import Gap, LogLine, Row, find_occurrences
+from runwatch.model.paging import Gap, LogLine, Row
+from runwatch.model.search_pattern import search_pattern
 from runwatch.tui.views.log.window import Window
 from runwatch.tui.widgets.styles import lines, mark, muted
 
 _SIDEWAYS = 24
 _WHEEL_ROWS = 3
+_MAX_HIGHLIGHTS = 50  # in a line
 _NARROW = 50  # below this width the line numbers give way to the text
 
 
@@ -164,6 +166,8 @@ def _text(row: Row, search_text: str = "") -> Content:
         message = f"Lines {row.number:,} to {row.last:,} are out of reach: {row.reason}"
         return Content.styled(message, "$warning")
     text = Content.styled(row.text, "$error") if row.is_error else Content(row.text)
-    for start, end in find_occurrences(search_text, row.text)[:200]:
+    for start, end in (
+        search_pattern(search_text).spans(row.text, _MAX_HIGHLIGHTS) if search_text else ()
+    ):
         text = text.stylize("reverse", start, end)
     return Content.assemble((f"({row.ranks} ranks) ", "$accent"), text) if row.ranks > 1 else text

@@ -1,7 +1,7 @@
 """All that the log viewer asks of the feed. It runs in threads, and answers with messages."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
@@ -9,9 +9,11 @@ from time import monotonic
 from textual.message import Message
 
 from runwatch.model.feed import Feed
+from runwatch.model.findings import Evidence
 from runwatch.model.paging import Gap, LineFilter, LogLine
 from runwatch.model.readings import LogId
 from runwatch.model.snapshot import Rank
+from runwatch.tui.views.log.places import generation_of
 from runwatch.tui.views.log.window import Window, fill_window
 
 _PROGRESS_S = 0.2
@@ -76,6 +78,17 @@ class Searched(LogResponse):
     found: int | None = None
     wrapped: bool = False
     missed: int = 0  # lines that were out of reach
+    other_log: LogId | None = None  # that has the line
+
+
+@dataclass
+class Located(LogResponse):
+    generation: int | None  # of the file that has the evidence
+    newest: int
+
+
+def locate(feed: Feed, run_id: str, log: LogId, evidence: Evidence) -> Iterator[Located]:
+    yield Located(generation_of(feed, run_id, evidence), feed.log_extent(log).generation)
 
 
 def choose_log(feed: Feed, run_id: str, rank: Rank | None) -> Iterator[Chosen]:
@@ -90,22 +103,36 @@ def fetch_rows(
     feed: Feed, run_id: str, line_filter: LineFilter, old: Window, around: int | None, count: int
 ) -> Iterator[Filled]:
     read = partial(feed.read_log, run_id, line_filter)
-    for window, reached in fill_window(old, feed.log_extent(line_filter.log), around, count, read):
+    extent = feed.log_extent(line_filter.log, line_filter.generation)
+    for window, reached in fill_window(old, extent, around, count, read):
         yield Filled(window, reached)
 
 
 def search(
-    feed: Feed, run_id: str, line_filter: LineFilter, start: int | None, step: int
+    feed: Feed,
+    run_id: str,
+    line_filter: LineFilter,
+    start: int | None,
+    step: int,
+    others: Sequence[LogId] = (),
 ) -> Iterator[Searching | Searched]:
-    """From a line to one end of the log, and on from the other. With no line, from an end."""
-    total = feed.log_extent(line_filter.log).lines
-    split = total + 1 if start is None else min(start + (step > 0), total + 1)
-    laps = (range(split, total + 1), range(1, split))[::step]
+    """From a line to one end of its log, through the others, and on from the other end."""
+    here = replace(line_filter, pinned=None)
+    end = feed.log_extent(here.log, here.generation).lines + 1
+    split = (1 if step > 0 else end) if start is None else min(start + (step > 0), end)
+    laps = [(here, range(split, end))]
+    for log in others:
+        whole = range(1, feed.log_extent(log).lines + 1)
+        laps.append((replace(here, log=log, generation=None), whole))
+    laps.append((here, range(1, split)))
+    total = sum(len(lines) for _, lines in laps)
     done = missed = 0
-    for wrapped, lap in enumerate(each[::step] for each in laps):
-        for found in feed.read_log(run_id, replace(line_filter, pinned=None), lap):
+    for position, (lap_filter, lines) in enumerate(laps[::step]):
+        lap = lines[::step]
+        for found in feed.read_log(run_id, lap_filter, lap):
             if isinstance(found, LogLine):
-                yield Searched(found.number, bool(wrapped and start), missed)
+                other_log = None if lap_filter is here else lap_filter.log
+                yield Searched(found.number, position == len(laps) - 1, missed, other_log)
                 return
             if isinstance(found, Gap):
                 missed += found.last - found.number + 1

@@ -13,15 +13,18 @@ from runwatch.model.feed import Feed
 from runwatch.model.findings import Evidence
 from runwatch.model.paging import LineFilter, LogLine
 from runwatch.model.readings import LogId
+from runwatch.model.search_pattern import search_pattern
 from runwatch.model.snapshot import Rank, Snapshot
 from runwatch.model.text import sanitize
 from runwatch.tui.views.base import View
 from runwatch.tui.views.log.pager import Pager
+from runwatch.tui.views.log.places import parse_place
 from runwatch.tui.views.log.requests import Chosen, LogRequest, choose_log
 from runwatch.tui.widgets.footer import Footer
 from runwatch.tui.widgets.styles import muted
 from runwatch.tui.widgets.title_bar import TitleBar
 
+_PLACES = "a step (1200), a time (14:05, 2026-01-31 14:05) or a line (L500)"
 _NO_LOG = " This run has no text log in view. Name one with --log, or see what --doctor says."
 
 
@@ -34,9 +37,11 @@ class LogView(View):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "back", tooltip="Stop the search, or go back"),
-        Binding("slash", "ask('search')", "search", tooltip="Search the whole log"),
-        Binding("n", "match(1)", "next", show=False, tooltip="Go to the next match"),
+        Binding("slash", "ask('search')", "search", tooltip="Search the run's logs"),
+        Binding("n", "match(1)", "next", tooltip="Go to the next match"),
         Binding("N", "match(-1)", "previous", show=False, tooltip="Go to the previous match"),
+        Binding("ampersand", "only_matches", "matches", tooltip="Show only the matches, or all"),
+        Binding("at", "ask('place')", "go to", tooltip="Go to a step, a time or a line"),
         Binding("x", "error(1)", "error", tooltip="Go to the next error"),
         Binding("X", "error(-1)", "error before", show=False, tooltip="Go to the previous error"),
         Binding(
@@ -69,10 +74,8 @@ class LogView(View):
         rank: Rank | None = None,
     ) -> None:
         super().__init__(feed, run_id)
-        self._pager = Pager(feed, run_id or "", evidence)
-        self._first = None
-        if evidence and evidence.log:
-            self._first = LineFilter(evidence.log, folds=True, pinned=evidence.line)
+        self._pager = Pager(feed, run_id or "")
+        self._evidence = evidence
         self._rank = rank
         self._logs: tuple[LogId, ...] = ()
         self._choosing: LogRequest | None = None
@@ -94,7 +97,12 @@ class LogView(View):
         yield TitleBar()
         yield Static(id="path")
         yield self._pager
-        yield Input(placeholder="search; a capital makes case count", id="search", compact=True)
+        yield Input(
+            placeholder="text or a regular expression; a capital makes case count",
+            id="search",
+            compact=True,
+        )
+        yield Input(placeholder=_PLACES, id="place", compact=True)
         yield Input(
             placeholder="rank number, or nothing for all",
             id="rank",
@@ -104,8 +112,26 @@ class LogView(View):
         yield Footer()
 
     def on_mount(self) -> None:
-        if self._first:
-            self._pager.set_filter(self._first)
+        if self._evidence and self._evidence.log:
+            self._pager.open_at(self._evidence.log, self._evidence)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        line_filter = self._pager.line_filter
+        if action not in ("ask", "match", "only_matches", "error", "flip", "turn"):
+            return super().check_action(action, parameters)
+        if line_filter is None:
+            return False
+        if action in ("match", "only_matches"):
+            return bool(self._pager.pane.search_text)
+        if action == "error" or parameters == ("only_errors",):
+            return line_filter.generation is None  # Errors are known for the newest file only.
+        if parameters == ("rank",):
+            return line_filter.rank is not None or not self.run or len(self.run.ranks) != 1
+        return True
+
+    def on_filter_changed(self) -> None:
+        self._show_path()
+        self.refresh_bindings()
 
     def draw(self, snapshot: Snapshot) -> None:
         self.query_one(TitleBar).show(snapshot, self.run, "log")
@@ -120,9 +146,14 @@ class LogView(View):
         pager, line_filter, rank = self._pager, self._pager.line_filter, self._rank
         wanted, self._wanted_rank = self._wanted_rank, None
         self._choosing, self._logs = None, chosen.logs
+        if pager.is_opening:
+            return
         if line_filter and wanted is not None:
             log = chosen.log if chosen.log and chosen.is_ranks_own else line_filter.log
-            pager.set_filter(replace(line_filter, log=log, rank=wanted, pinned=None))
+            generation = line_filter.generation if log == line_filter.log else None
+            pager.set_filter(
+                replace(line_filter, log=log, rank=wanted, pinned=None, generation=generation)
+            )
         elif not line_filter and chosen.log:
             number = rank.rank if rank and chosen.is_ranks_own else None
             pager.set_filter(LineFilter(chosen.log, number, folds=True))
@@ -137,10 +168,9 @@ class LogView(View):
         self._close_prompt()
         pager, text = self._pager, submitted.value
         if submitted.input.id == "search":
-            pager.pane.search_text = text
-            pager.pane.refresh()
-            if text:
-                self.action_match(-1 if pager.pane.cursor is None else 1)
+            self._search(text)
+        elif submitted.input.id == "place":
+            self._go_to(text)
         elif text:
             self._wanted_rank = int(text)
             ranks = self.run.ranks if self.run else ()
@@ -161,11 +191,22 @@ class LogView(View):
 
     def action_match(self, step: int) -> None:
         pager, search_text = self._pager, self._pager.pane.search_text
-        if not search_text:
-            self.action_ask("search")
-        elif pager.line_filter:
-            line_filter = replace(pager.line_filter, containing=search_text, folds=False)
-            pager.find(line_filter, step, f"match for {sanitize(search_text)}")
+        if not pager.line_filter:
+            return
+        log, logs = pager.line_filter.log, self._logs
+        at = logs.index(log) if log in logs else 0
+        others = [other for other in (*logs[at:], *logs[:at]) if other != log]
+        goal = f"match for {sanitize(search_text)}"
+        if others:
+            goal += f" in {len(others) + 1} logs"
+        if search_pattern(search_text).is_invalid:
+            goal += " (as text: not a valid pattern)"
+        pager.find(replace(pager.line_filter, containing=search_text), step, goal, others)
+
+    def action_only_matches(self) -> None:
+        if line_filter := self._pager.line_filter:
+            containing = "" if line_filter.containing else self._pager.pane.search_text
+            self._pager.set_filter(replace(line_filter, containing=containing))
 
     def action_error(self, step: int) -> None:
         if line_filter := self._pager.line_filter:
@@ -182,11 +223,40 @@ class LogView(View):
             at = logs.index(line_filter.log) + step if line_filter.log in logs else 0
             self._rank = None
             self._pager.set_filter(
-                replace(line_filter, log=logs[at % len(logs)], rank=None, pinned=None)
+                replace(
+                    line_filter, log=logs[at % len(logs)], rank=None, pinned=None, generation=None
+                )
             )
-            self._show_path()
         else:
             self._pager.show_message("This run has no other log")
+
+    def _search(self, text: str) -> None:
+        pager = self._pager
+        pager.pane.search_text = text
+        pager.pane.refresh()
+        self.refresh_bindings()
+        if pager.line_filter and pager.line_filter.containing:
+            pager.set_filter(replace(pager.line_filter, containing=text))
+        if text:
+            self.action_match(-1 if pager.pane.cursor is None else 1)
+
+    def _go_to(self, text: str) -> None:
+        pager, line_filter = self._pager, self._pager.line_filter
+        if not line_filter or not text.strip():
+            return
+        place = parse_place(text, line_filter.log)
+        if place is None:
+            pager.show_message(f"Give {_PLACES}")
+            return
+        line_filter = replace(line_filter, containing="")
+        if isinstance(place, int):
+            pager.set_filter(replace(line_filter, pinned=place), place)
+        else:
+            wanted, goal = place
+            pager.set_filter(line_filter)
+            pager.find_first(
+                replace(wanted, rank=line_filter.rank, generation=line_filter.generation), goal
+            )
 
     def _choose(self, rank: Rank | None) -> None:
         self._choosing = LogRequest(
