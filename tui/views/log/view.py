@@ -119,14 +119,12 @@ class LogView(View):
         line_filter = self._pager.line_filter
         if action not in ("ask", "match", "only_matches", "error", "flip", "turn"):
             return super().check_action(action, parameters)
-        if line_filter is None:
+        if line_filter is None or isinstance(self.focused, Input):
             return False
         if action in ("match", "only_matches"):
             return bool(self._pager.pane.search_text)
         if action == "error" or parameters == ("only_errors",):
             return line_filter.generation is None  # Errors are known for the newest file only.
-        if parameters == ("rank",):
-            return line_filter.rank is not None or not self.run or len(self.run.ranks) != 1
         return True
 
     def on_filter_changed(self) -> None:
