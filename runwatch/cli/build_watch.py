@@ -14,10 +14,13 @@ from runwatch.engine.baseline import Baseline
 from runwatch.engine.filters import RunFilter, parse_steps, select_steps
 from runwatch.engine.monitor import Monitor, SnapshotFilter
 from runwatch.engine.watch import Watch
+from runwatch.findings.comparison.tolerance import parse_tolerances
 from runwatch.findings.policy import Policy
 from runwatch.model.feed import SnapshotSink
 from runwatch.model.options import Options
+from runwatch.model.problem import Problem
 from runwatch.model.readings import Reading
+from runwatch.model.steps import StepRange
 from runwatch.outputs.redaction.redactor import shared_redactor
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ def build_watch(options: Options, *listeners: Callable[[Reading], None], preview
     `listeners` get every reading. With `previews`, the end of a large log is read first.
     """
     check_recording_options(options)
+    _check_tolerance(options)
 
     # Settings and targets.
     catalog, format_problems = load_catalog(options.patterns)
@@ -56,7 +60,7 @@ def build_watch(options: Options, *listeners: Callable[[Reading], None], preview
     if options.run is not None:
         filters.append(RunFilter(options.run, redactor.text if redactor else str))
     if options.compare is not None:
-        baseline = _build_baseline(options.compare, options)
+        baseline = _build_baseline(options.compare, options, policy.keeps_watching)
         sources.append(baseline)
         filters.append(baseline.with_comparison)
     if options.steps is not None:
@@ -107,7 +111,14 @@ def _build_alerts(
     )
 
 
-def _build_baseline(target: str, options: Options) -> Baseline:
+def _check_tolerance(options: Options) -> None:
+    if options.tolerance is not None and options.compare is None:
+        raise Problem("--tolerance needs a baseline; add --compare BASELINE")
+
+
+def _build_baseline(target: str, options: Options, keeps_watching: bool) -> Baseline:
+    tolerances = {} if options.tolerance is None else parse_tolerances(options.tolerance)
+    steps = StepRange() if options.steps is None else parse_steps(options.steps)
     is_file = os.path.lexists(target)
     baseline_options = Options(
         (target,),
@@ -118,4 +129,6 @@ def _build_baseline(target: str, options: Options) -> Baseline:
         interval=options.interval,
         redact=options.redact,
     )
-    return Baseline(target, build_watch(baseline_options, previews=False))
+    return Baseline(
+        target, build_watch(baseline_options, previews=False), tolerances, steps, keeps_watching
+    )

@@ -66,6 +66,7 @@ _GROUPS = {
             "Set this baseline run beside each run.",
             shell_complete=completion.targets,
         ),
+        _option("--tolerance PERCENT", "Pass or fail: 2%, or loss=1%,grad_norm=10%."),
         _option("--replay FILE", "Open a recording."),
         _option(
             "--demo [SCENARIO]",

@@ -58,6 +58,7 @@ class RunAnalyzer:
         estimated = {}
         if run.pace_s and "step_time_s" not in latest:
             estimated["step_time_s"] = run.pace_s
+        heads = [log.stream.printed_settings for log in run.logs]
         job_config, written_at = run.job_config, run.written_at
         ended_at = end_time(run, state)
         return Run(
@@ -96,6 +97,7 @@ class RunAnalyzer:
             notes=(*scheduler_notes(run, diagnosis.basis), *_notes(run, state, now)),
             settings={name: job_config[name] for name in SETTINGS if name in job_config},
             versions={name: job_config[name] for name in VERSIONS if name in job_config},
+            printed_settings=max(heads, key=len) if heads else dict,
             started_at=run.job.launched_at if run.job else None,
             ended_at=ended_at,
             died_at=self._time_of_death(ended_at) if state == "failed" else None,

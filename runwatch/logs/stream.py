@@ -7,6 +7,7 @@ from runwatch.logs.decoding import Decoder, clean_lines
 from runwatch.logs.format import Format
 from runwatch.logs.metrics.reader import MetricReader
 from runwatch.logs.metrics.sniffer import MAGIC_BYTES, Sniffer
+from runwatch.logs.printed_settings import PrintedSettings
 from runwatch.logs.text_parser import TextParser
 from runwatch.logs.timestamps import find_stamp
 from runwatch.model.job_config import JobConfig
@@ -46,6 +47,10 @@ class LogStream:
     @property
     def formats(self) -> Sequence[Format]:
         return [self.reader.format] if self.reader else self._parser.formats
+
+    @property
+    def printed_settings(self) -> PrintedSettings:
+        return self._parser.printed_settings
 
     @property
     def job_config(self) -> JobConfig:

@@ -19,6 +19,7 @@ from runwatch.logs.line_match import LineMatch
 from runwatch.logs.line_parser import LineParser
 from runwatch.logs.partial_lines import split_glued_lines
 from runwatch.logs.prefixes import split_writers
+from runwatch.logs.printed_settings import PrintedSettings
 from runwatch.logs.redraws import FrameRows, Redraws
 from runwatch.logs.repeated_errors import RepeatedErrors
 from runwatch.logs.rows import interleave_rows, rows_by_writer
@@ -45,6 +46,7 @@ class TextParser:
         self.job_config: StatedConfig = {}  # the settings and versions stated so far
         # The line of each change to them, and what they were before it.
         self._config_changes: deque[tuple[int, StatedConfig]] = deque(maxlen=_MAX_CONFIG_CHANGES)
+        self.printed_settings = PrintedSettings()
         self._catalog = catalog
         self._line_parser = LineParser()
         self._container_decoder = ContainerLogDecoder(MAX_LINE_BYTES)
@@ -105,6 +107,7 @@ class TextParser:
 
     def _read_block(self, lines: bytes, much_follows: bool) -> Parsed:
         block = b"\n" + clean_lines(self._container_decoder.unwrap(lines))
+        self.printed_settings.add(block)
         if (known := self._bulk_reader) and not known.reader.allows_bulk(known.sample):
             self._bulk_reader = None
         bulk_reader = None if self._line_parser.wants_next_line else self._bulk_reader
@@ -210,6 +213,8 @@ class TextParser:
             if before != self.job_config:
                 self._config_changes.append((line.number, before))
         for record in records:
+            if isinstance(record, Step) and record.values:
+                self.printed_settings.end_before(line.raw)
             if isinstance(record, Step) and "loss" in record.values:
                 self._last_step_text = line.text
             elif isinstance(record, Error):

@@ -8,6 +8,17 @@ from runwatch.model.steps import Series, StepTable
 
 Verdict = Literal["pass", "fail", "unknown"]
 MismatchShape = Literal["from_start", "after_few", "drift", "jump", "non_finite"]
+WHERE_TO_LOOK: Mapping[MismatchShape, str] = {
+    "from_start": "the forward pass of step {step:,}: they differ from the first shared step",
+    "after_few": "step {step:,} and the backward pass before it: they agree only at first",
+    "drift": "the gradients and weights up to step {step:,}: they drift apart",
+    "jump": "step {step:,}, its batch and its backward pass: the error jumps there",
+    "non_finite": "step {step:,}: the first that is not finite on one side",
+}
+
+
+def percent_text(value: float) -> str:
+    return f"{value:,.1f}%" if abs(value) >= 10 else f"{value + 0:.3g}%"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +32,7 @@ class MetricVerdict:
     error_percent: float | None = None
     first_tenth_percent: float | None = None
     last_tenth_percent: float | None = None
-    window: int = 1  # how many records were averaged before comparing
+    window_steps: int | None = None  # set where means over windows were compared
     shape: MismatchShape | None = None
     examine_step: int | None = None
 
@@ -33,6 +44,10 @@ class Difference:
     name: str
     value: str
     baseline: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} is {self.value} (baseline {self.baseline})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +65,8 @@ class Comparison:
     memory_change_percent: float | None = None
     drift_percent: float | None = None  # the loss's signed mean error over the last tenth
     verdict: Verdict | None = None  # None without a tolerance, and while it is too early to tell
+    shape: MismatchShape | None = None  # of the loss's mismatch
+    examine_step: int | None = None
     metrics: tuple[MetricVerdict, ...] = ()
     differences: tuple[Difference, ...] = ()
     tolerances: Mapping[str, float] = field(default_factory=dict)  # percent, by metric

@@ -22,6 +22,7 @@ class Options:
     logs: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     compare: str | None = None
+    tolerance: str | None = None
     doctor: bool = False
     theme: str | None = None
     ascii: bool = False

@@ -4,7 +4,7 @@ Its strings come from logs and hosts. They are free of control codes and secrets
 like markup, so whoever shows them must keep them text.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -158,6 +158,10 @@ class Run:
     continues: str | None = None  # the id of the run that saved `resumed_from`
     is_earlier_stage: bool = False  # its log goes on with another run; `ended_at` may be unknown
     died_at: float | None = None  # `ended_at` of a failure, if watched or borne out by its stamps
+    # All that its log's head states. Call it: it is parsed on demand, and is not redacted.
+    printed_settings: Callable[[], Mapping[str, str]] = field(
+        default=dict, compare=False, repr=False
+    )
 
     @property
     def title(self) -> str:

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from runwatch.findings.comparison import compare
+from runwatch.findings.comparison.compare import compare
 from runwatch.outputs.reports.comparison import comparison_sentence
 from tests.support.program import runwatch, snapshot_of
 from tests.support.scene import megatron, megatron_log, read_log
@@ -53,6 +53,12 @@ def test_the_baseline_is_no_run_of_ours_and_its_figures_are_in_json(ported):
         "largest_at": 21,
         "step_time_change_percent": pytest.approx(25),
         "memory_change_percent": None,
+        "drift_percent": pytest.approx(5),
+        "verdict": None,
+        "shape": "jump",
+        "examine_step": 21,
+        "metrics": [],
+        "differences": [],
     }
 
 
@@ -66,3 +72,12 @@ def test_a_missing_baseline_is_named_and_the_run_is_still_shown(ported):
     done = runwatch("npu.log", "--compare", "lost.log", cwd=ported)
     assert (done.returncode, "Run npu (npu.log)" in done.stdout) == (0, True)
     assert done.stderr.startswith("runwatch: --compare lost.log: no such file")
+
+
+@pytest.mark.parametrize(
+    ("baseline", "tolerance", "status"),
+    [("gpu.log", "6%", 0), ("gpu.log", "3%", 1), ("lost.log", "6%", 1), ("gpu.log", "six", 2)],
+)
+def test_only_a_pass_gets_through_the_gate(ported, baseline, tolerance, status):
+    gate = "--compare", baseline, "--tolerance", tolerance, "--fail-on", "critical"
+    assert runwatch("npu.log", *gate, cwd=ported).returncode == status

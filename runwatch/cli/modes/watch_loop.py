@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from runwatch.cli.console import ExitStatus
+from runwatch.cli.console import ExitStatus, print_message
 from runwatch.engine.watch import Watch
 from runwatch.model.events import Event, FindingEvent
 from runwatch.model.options import Options
@@ -58,6 +58,9 @@ class WatchLoop:
         matched = self._fail_on_matched or any(
             fail_on and each.at_least(fail_on) for each in findings
         )
+        if fail_on and self._options.tolerance and not matched and not _all_passed(last):
+            print_message("--tolerance: no verdict was reached, so the check does not pass")
+            return ExitStatus.FINDING
         return ExitStatus.FINDING if matched else ExitStatus.DONE
 
     def _is_done(self, snapshot: Snapshot) -> bool:
@@ -69,6 +72,9 @@ class WatchLoop:
             return False
         if not snapshot.runs and (piped or options.run is not None):
             return True  # nothing more can come, or --run names none
+        verdicts = {run.comparison and run.comparison.verdict for run in snapshot.runs}
+        if options.fail_on and "fail" in verdicts and not piped:
+            return True  # so that the caller can stop a bad port early
         ended = self._done_check.reached(snapshot, time.monotonic())
         # The scheduler may requeue a failed job, and its script may launch another run.
         more_may_run = self._watch.job_is_active and not (
@@ -136,6 +142,10 @@ def _record_interval_s(run: Run) -> float:
     spacing = int(steps[-1] - steps[-2]) if len(steps) > 1 else 1
     gap_s = spacing * run.latest.get("step_time_s", 0)
     return gap_s if 0 < gap_s < float("inf") else 0
+
+
+def _all_passed(snapshot: Snapshot) -> bool:
+    return {run.comparison and run.comparison.verdict for run in snapshot.runs} == {"pass"}
 
 
 def _any_run_hung(snapshot: Snapshot) -> bool:

@@ -250,9 +250,12 @@ def _stacks(stacks: Stacks, now: float) -> Json:
 
 
 def _comparison(comparison: Comparison) -> Json:
-    hidden = ("table", "tolerances", "errors", "drift_percent", "verdict", "metrics", "differences")
-    names = (field.name for field in fields(comparison) if field.name not in hidden)
-    return {name: getattr(comparison, name) for name in names}
+    for_charts = ("table", "tolerances", "errors")
+    names = (field.name for field in fields(comparison) if field.name not in for_charts)
+    return {name: getattr(comparison, name) for name in names} | {
+        "metrics": [asdict(each) for each in comparison.metrics],
+        "differences": [asdict(each) for each in comparison.differences],
+    }
 
 
 def _log(log: LogId | None) -> Json:

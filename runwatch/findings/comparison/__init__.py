@@ -1,0 +1,1 @@
+"""A run against a baseline: the errors, the verdict, and where to look."""

@@ -1,0 +1,33 @@
+"""The settings and versions that two runs both state, with different values."""
+
+from collections.abc import Mapping
+
+from runwatch.model.comparison import Difference
+from runwatch.model.snapshot import Run
+
+
+def differences(run: Run, baseline: Run) -> tuple[Difference, ...]:
+    ours, theirs = run.printed_settings(), baseline.printed_settings()
+    # What a log's head printed may not hold for a later launch.
+    if run.restarts or baseline.restarts or not ours.keys() & theirs.keys():
+        printed = _differing(run.settings, baseline.settings)
+    else:
+        printed = _differing(ours, theirs)
+    told = {(each.value, each.baseline) for each in printed}
+    versions = _differing(run.versions, baseline.versions)
+    return (*printed, *(each for each in versions if (each.value, each.baseline) not in told))
+
+
+def _differing(ours: Mapping[str, object], theirs: Mapping[str, object]) -> list[Difference]:
+    shared = ((name, str(ours[name]), str(theirs[name])) for name in ours if name in theirs)
+    return [Difference(name, a, b) for name, a, b in shared if _meaning(a) != _meaning(b)]
+
+
+def _meaning(text: str) -> float | str:
+    word = text.lower().replace(" ", "")
+    if word in ("none", "null", "nan"):
+        return "none"
+    try:
+        return float(word)
+    except ValueError:
+        return word

@@ -1,0 +1,77 @@
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from runwatch.findings.comparison.compare import compare
+from runwatch.findings.comparison.tolerance import parse_tolerances
+from runwatch.model.problem import Problem
+from tests.support.scene import megatron_log, read_log
+
+LEVEL = [2.0] * 100
+
+
+def run_of(losses, head=""):
+    return replace(read_log(head + megatron_log(list(losses))), state="finished")
+
+
+def judged(losses, baseline=LEVEL, tolerance="2%"):
+    return compare(run_of(losses), run_of(baseline), parse_tolerances(tolerance))
+
+
+@pytest.mark.parametrize(
+    ("losses", "verdict", "shape"),
+    [
+        ([2.04] * 100, "pass", None),
+        ([2.12] * 100, "fail", "from_start"),
+        ([2.0] * 2 + [2.2] * 98, "fail", "after_few"),
+        (np.linspace(2, 2.06, 100), "fail", "drift"),
+        ([2.0] * 92 + [2.2] * 8, "fail", "jump"),
+        ([2.0] * 99 + [math.nan], "fail", "non_finite"),
+    ],
+)
+def test_the_verdict_and_its_shape(losses, verdict, shape):
+    comparison = judged(losses)
+    assert (comparison.verdict, comparison.shape) == (verdict, shape)
+
+
+def test_a_missing_metric_is_unknown():
+    assert judged(LEVEL, tolerance="reward=4%").verdict == "unknown"
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [(0, "pass"), (0.08, "fail")])
+def test_windows_remove_noise_but_no_offset(offset, verdict):
+    ours, theirs = np.random.default_rng(0).normal(2, 0.06, (2, 500))
+    (loss,) = judged(ours + offset, theirs).metrics
+    assert (loss.verdict, loss.window_steps) == (verdict, 50)
+
+
+@pytest.mark.parametrize(
+    ("losses", "verdict"), [([2.1] * 2, None), ([2.0] * 30, None), ([2.1] * 30, "fail")]
+)
+def test_a_live_run_fails_only_once_it_cannot_pass(losses, verdict):
+    live = replace(run_of(losses), state="running", total_steps=100)
+    assert compare(live, run_of(LEVEL), {"loss": 2}, may_wait=True).verdict == verdict
+
+
+@pytest.mark.parametrize("text", ["", "0.02", "-1%", "loss=", "1%,loss=2%"])
+def test_a_bad_tolerance_is_refused(text):
+    with pytest.raises(Problem, match="--tolerance"):
+        parse_tolerances(text)
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ("  dropout ........ 0.N\n  master_port ..... 2950N\n", "dropout"),
+        ("Namespace(dropout=0.N, save='/a/N', hub_token='xN')\n", "dropout"),
+        ("TrainingArguments(\ndropout=0.N,\nrun_name=aN,\n)\n", "dropout"),
+        ('Config {\n  "dropout": 0.N,\n  "api_key": "N"\n}\n', "dropout"),
+        ("model:\n  dropout: 0.N\nhost: nN\n", "model.dropout"),
+    ],
+)
+def test_differences_are_settings_only(form, name):
+    ours, theirs = (run_of(LEVEL, re.sub(r"N\b", n, form)) for n in "12")
+    assert [d.text for d in compare(ours, theirs).differences] == [f"{name} is 0.1 (baseline 0.2)"]
