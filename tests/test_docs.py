@@ -10,6 +10,7 @@ from runwatch.findings.detector import all_detectors
 from tests.support.program import runwatch
 
 ROOT = Path(__file__).parent.parent
+READMES = sorted(ROOT.glob("README*.md"))
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 
 
@@ -27,7 +28,7 @@ def links(page):
     return re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page))
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *MANUAL], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*READMES, *MANUAL], ids=lambda page: page.name)
 def test_links_resolve(page):
     for link in links(page):
         path, _, anchor = link.partition("#")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from runwatch.cli.hostfile import read_hostfile
+from runwatch.cli.ssh_hosts import configured_hosts
 from runwatch.collectors.targets import HostTarget, Targets, parse_targets, split_hosts
 from runwatch.config.user_dirs import config_folder, state_folder
 from runwatch.model.options import Options
@@ -20,13 +21,26 @@ Groups = Mapping[str, Sequence[str]]
 
 
 def resolve_targets(options: Options, groups: Groups) -> tuple[Targets, list[str]]:
-    """The targets, and a message for each line of a host file that was skipped."""
+    """The targets, and a message for each skipped line of a host file and ambiguous word."""
     pods = options.via is not None
     files = [read_hostfile(path, pods=pods) for path in options.hostfiles]
     words = [each for word in options.targets for each in _expand_groups(word, groups, ())]
     listed = [host for file in files for host in file.hosts]
     problems = [problem for file in files for problem in file.problems]
+    problems += _paths_that_are_hosts(words, options.ssh_config)
     return parse_targets(words, listed, pods=pods), problems
+
+
+def _paths_that_are_hosts(words: Sequence[str], ssh_config: str | None) -> Iterator[str]:
+    paths = [word for word in dict.fromkeys(words) if "/" not in word and os.path.lexists(word)]
+    hosts = set(configured_hosts(ssh_config)) if paths else set()
+    for word in paths:
+        if word in hosts:
+            kind = "folder" if os.path.isdir(word) else "file"
+            yield (
+                f"{word}: took the {kind} here, not the SSH host; "
+                f"write ssh://{word} for the host, or ./{word} for the {kind}"
+            )
 
 
 def _expand_groups(word: str, groups: Groups, within: tuple[str, ...]) -> Iterator[str]:

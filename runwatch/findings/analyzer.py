@@ -23,6 +23,9 @@ from runwatch.runs.names import script_of, user_of
 from runwatch.runs.ranks import latest_values
 from runwatch.runs.run import RunData
 
+# A throttled device or a bad link makes a straggler, and a straggler slows the whole run.
+_STEPS_FROM_CAUSE = {"straggler": 1, "slowdown": 2}
+
 
 class RunAnalyzer:
     """Turns one run's mutable `RunData` into the frozen `Run` that a snapshot holds.
@@ -89,7 +92,7 @@ class RunAnalyzer:
             trend=self._trend(findings, has_ended=state not in UNDERWAY),
             has_policy_loss=run.has_policy_loss,
             evals=eval_results(timeline.current, run.has_policy_loss),
-            ranks=_mark_failed_rank(run.ranks, cause if state == "failed" else None),
+            ranks=_with_failed_ranks(run.ranks, cause if state == "failed" else None),
             findings=tuple(findings),
             cause=cause,
             stacks=group_stacks(run.members),
@@ -138,14 +141,25 @@ class RunAnalyzer:
         return [each for each in findings if each.kind not in self._policy.switched_off]
 
 
-def urgency(finding: Finding) -> tuple[bool, bool, int]:
-    return not finding.is_cause, not finding.active, -SEVERITIES.index(finding.severity)
+def urgency(finding: Finding) -> tuple[bool, bool, int, int]:
+    """Of equally severe findings, one that may only follow from another comes after it."""
+    severity = SEVERITIES.index(finding.severity)
+    remoteness = _STEPS_FROM_CAUSE.get(finding.kind, 0)
+    return not finding.is_cause, not finding.active, -severity, remoteness
 
 
-def _mark_failed_rank(ranks: Sequence[Rank], cause: Cause | None) -> tuple[Rank, ...]:
-    if cause is None or cause.rank is None:
+def _with_failed_ranks(ranks: Sequence[Rank], cause: Cause | None) -> tuple[Rank, ...]:
+    """A rank at fault is listed even if its error is all that is known of it."""
+    if cause is None:
         return tuple(ranks)
-    return tuple(replace(r, state="failed") if r.rank == cause.rank else r for r in ranks)
+    at_fault = {number for number in (cause.rank, *cause.ranks) if number is not None}
+    listed = [replace(r, state="failed") if r.rank in at_fault else r for r in ranks]
+    numbers = {rank.rank for rank in ranks}
+    if None in numbers:  # a process without a number may be the one
+        return tuple(listed)
+    for number in at_fault - numbers:
+        listed.append(Rank(number, cause.host if number == cause.rank else None, state="failed"))
+    return tuple(sorted(listed, key=lambda rank: rank.rank or 0))
 
 
 def _without_line_numbers(finding: Finding) -> Finding:

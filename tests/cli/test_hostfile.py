@@ -112,6 +112,18 @@ def test_logs_after_a_group_are_those_of_all_its_hosts():
     assert [host.logs for host in targets.hosts] == [("/y",), ("/y",)]
 
 
+def test_a_folder_named_like_a_configured_host_is_taken_with_a_word(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "config").write_text("Host n1 n2\n")
+    for folder in ("n1", "logs"):
+        (tmp_path / folder).mkdir()
+    targets, (said,) = resolve_targets(Options(("n1", "n2", "logs"), ssh_config="config"), {})
+    assert targets.paths == ("n1", "logs")
+    assert "took the folder" in said
+    assert "ssh://n1" in said
+    assert resolve_targets(Options(("./n1", "ssh://n1"), ssh_config="config"), {})[1] == []
+
+
 def test_a_file_wins_over_a_bare_group_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a").touch()

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 
 from textual.binding import Binding
 
+from runwatch.model.snapshot import Run, Snapshot
 from runwatch.tui.views.base import View
 
 _VIEW_SPECS = {
@@ -25,3 +26,19 @@ VIEW_KEYS = [
     Binding(key, f"visit({name!r})", name, tooltip=tooltip)
     for name, (key, _, tooltip) in VIEWS.items()
 ]
+
+
+def empty_views(snapshot: Snapshot, run: Run | None) -> set[str]:
+    """Those that have nothing to show. Their keys still work, and they say why."""
+    has_content = {"map": any(host.devices for host in snapshot.hosts)}
+    if run is None:
+        has_content |= {name: False for name, (_, view, _) in VIEWS.items() if view.NEEDS_RUN}
+    else:
+        can_sample = not snapshot.replay and any(rank.pid and rank.alive for rank in run.ranks)
+        has_content |= {
+            "charts": len(run.table) > 0,
+            "log": bool(run.logs),
+            "stacks": can_sample or run.stacks is not None,
+            "profile": can_sample or run.profile is not None,
+        }
+    return {name for name, has in has_content.items() if not has}

@@ -20,11 +20,32 @@ def findings_of(snapshot: Snapshot, run: Run | None) -> list[Finding]:
     return list(dict.fromkeys([*own, *snapshot.findings]))
 
 
-def headline(finding: Finding) -> Content:
-    title = finding_title(finding)
+def headline(finding: Finding, words: str | None = None) -> Content:
+    """Its title, then its summary or these `words`."""
+    title, words = finding_title(finding), finding.summary if words is None else words
     if finding.active:
-        return marked(finding.severity, title) + f"  {finding.summary}"
-    return Content.assemble(muted("· "), title, muted(f" (past)  {finding.summary}"))
+        return marked(finding.severity, title) + f"  {words}"
+    return Content.assemble(muted("· "), title, muted(f" (past)  {words}"))
+
+
+def headline_above_evidence(finding: Finding) -> Content:
+    """Without an error message that the evidence quotes in full."""
+    message = _beyond_brief(finding).removesuffix("…")
+    is_quoted = any(message in evidence.text for evidence in finding.evidence)
+    return headline(finding, finding.brief if is_quoted else None)
+
+
+def headline_below_verdict(finding: Finding, verdict: str) -> Content | None:
+    """With what the verdict leaves out of it; None if the verdict is about something else."""
+    if finding.summary in verdict:
+        return headline(finding, finding.evidence[-1].text if finding.evidence else "")
+    if finding.brief and finding.brief in verdict:
+        return headline(finding, _beyond_brief(finding))
+    return None
+
+
+def _beyond_brief(finding: Finding) -> str:
+    return finding.summary.removeprefix(finding.brief or "").lstrip(":;, ")
 
 
 def source(evidence: Evidence) -> str:

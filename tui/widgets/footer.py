@@ -74,10 +74,10 @@ class Footer(Widget):
     def _read_bindings(self) -> list[Hint]:
         """Keys with one description, such as a pair for back and forth, share a hint."""
         groups: dict[str, dict[str, ActiveBinding]] = {}
-        here = self._own_action()
+        useless = self._useless_actions()
         for active in self.screen.active_bindings.values():
             binding = active.binding
-            if binding.show and active.enabled and binding.action != here:
+            if binding.show and active.enabled and binding.action not in useless:
                 words = binding.group.description if binding.group else binding.description
                 groups.setdefault(words, {}).setdefault(binding.action, active)
         hints: list[Hint] = []
@@ -88,12 +88,16 @@ class Footer(Widget):
             hints.append(Hint(first.binding.key, text, self._priority(first, len(hints))))
         return sorted(hints, key=lambda hint: hint.priority is not Priority.BACK)
 
-    def _own_action(self) -> str | None:
-        """The action that opens this view, which is no news inside it."""
-        from runwatch.tui.views.registry import VIEWS
+    def _useless_actions(self) -> set[str]:
+        """Those that open this very view, or an empty one."""
+        from runwatch.tui.views.registry import VIEWS, empty_views
 
-        names = (name for name, (_, view, _) in VIEWS.items() if view is type(self.screen))
-        return next((f"visit({name!r})" for name in names), None)
+        here = self.screen
+        assert isinstance(here, View)
+        names = {name for name, (_, view, _) in VIEWS.items() if view is type(here)}
+        if here.snapshot:
+            names |= empty_views(here.snapshot, here.run)
+        return {f"visit({name!r})" for name in names}
 
     def _priority(self, active: ActiveBinding, position: int) -> Priority:
         action = active.binding.action

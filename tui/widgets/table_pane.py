@@ -49,6 +49,8 @@ class TablePane(Vertical):
         listing = self.table.listing
         return {
             "filter": not self._typing,
+            "only_trouble": listing.only_trouble or bool(listing.in_trouble.any()),
+            "sort": len(listing.order) > 1,
             "keep": self._typing,
             "clear": self._typing or bool(listing.wanted) or listing.only_trouble,
         }.get(action, True)

@@ -142,7 +142,11 @@ def _replayed_times(snapshot: Snapshot, run: Run | None) -> tuple[str, ...]:
 
 def _about(run: Run) -> Content:
     hosts = {rank.host for rank in run.ranks if rank.host}
-    size = counted(len(run.ranks), "rank") + (f" on {counted(len(hosts), 'host')}" if hosts else "")
+    size = counted(len(run.ranks), "rank")
+    if run.ranks and (run.ranks[-1].rank or 0) >= len(run.ranks):  # lower numbers are missing
+        size += " seen"
+    if hosts:
+        size += f" on {counted(len(hosts), 'host')}"
     return join_with_dots(
         Content.styled(run.title, "bold"),
         muted(size) if run.ranks else None,

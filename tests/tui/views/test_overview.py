@@ -62,8 +62,8 @@ async def test_columns_give_way_as_the_terminal_narrows(watching):
         await terminal.sees("TEMP")
         await terminal.pilot.resize_terminal(30, 8)
         await terminal.until(lambda: "TEMP" not in terminal.text)
-        await terminal.sees("Failed", "alive")
-        assert terminal.cursor_row == ["0", "alive"]
+        await terminal.sees("Failed", "out of")
+        assert terminal.cursor_row[:2] == ["X", "1"]
 
 
 async def test_the_cursor_stays_on_its_rank_when_others_come_and_go(watching):

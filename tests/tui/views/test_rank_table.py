@@ -102,7 +102,7 @@ async def test_the_order_holds_for_a_while_and_the_cursor_keeps_its_rank(watchin
 
 async def test_ranks_in_trouble_are_one_key_away(watching):
     async with watching(with_slow(5, 12), (120, 40)) as terminal:
-        for key, rank in (("n", "5"), ("n", "12"), ("n", "5"), ("N", "12")):
+        for key, rank in (("n", "12"), ("n", "5"), ("N", "12")):
             await terminal.press(key)
             assert terminal.cursor_row[1] == rank
         await terminal.press("!")

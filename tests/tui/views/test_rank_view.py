@@ -40,8 +40,9 @@ def with_vitals(snapshot):
 
 async def test_a_rank_shows_its_process_device_findings_and_log(watching):
     async with watching(troubled(), (120, 40)) as terminal:
-        await terminal.press("j", "enter")
-        await terminal.sees("rank 1", "pid 7001", "910B2", "ran out of memory", "memory · 48.0 GiB")
+        await terminal.press("enter")
+        await terminal.sees("rank 1", "pid 7001", "910B2", "ran out of memory")
+        await terminal.sees("process memory · 48.0 GiB", "51.0/64.0 GiB")
         await terminal.sees("[rank0]: first line", HOSTILE)
         assert "shared log" not in terminal.text
         await terminal.press("escape")
@@ -118,21 +119,20 @@ async def test_w_shows_the_ends_of_long_log_lines(watching):
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)])
 async def test_looks(watching, still_clock, size):
     async with watching(with_vitals(hung()), size) as terminal:
-        await terminal.press("j", "enter")
+        await terminal.press("enter")
         await terminal.sees("[rank0]: first line", "in the data loader", "_next_data")
         terminal.looks_like("rank")
 
 
 async def test_keys_go_to_a_neighbour_to_trouble_and_to_a_number(watching):
     async with watching(hung()) as terminal:
-        await terminal.press("enter", "[")
+        await terminal.press("home", "enter", "[")
         await terminal.sees("pid 7003")
         await terminal.press("]")
         await terminal.sees("pid 7000")
         await terminal.press("N")
         await terminal.sees("pid 7001")
-        await terminal.press("n")
-        await terminal.sees("No other rank has an alarm")
+        assert "in trouble" not in terminal.text
         await terminal.press(":", "9", "enter")
         await terminal.sees("no such rank")
         await terminal.press("backspace", "2", "enter")

@@ -40,7 +40,7 @@ def entries(
 ) -> Iterator[FindingEntry]:
     for key, finding in _keyed(findings):
         fold = key if finding.symptoms else None
-        text = finding_text.headline(finding)
+        text = finding_text.headline_above_evidence(finding)
         if finding.is_cause:
             text = text[:2] + Content.styled("cause: ", "bold") + text[2:]
         opens = None if fold else _first_in_a_log(finding)

@@ -109,7 +109,9 @@ def _leading_columns(rows: Sequence[RunRow]) -> list[RunColumn]:
     if not any(row.run.latest for row in rows):
         return []
     kinds = {tuple(row.run.latest): row for row in rows}.values()  # a sweep's runs are of one kind
-    width = max(_widest(row.loss for row in rows), *(value(row, 0).cell_length for row in kinds), 4)
+    named = {tuple(row.run.latest) for row in kinds if main_metric(row.run)[1] != "loss"}
+    widths = [value(row, 0).cell_length for row in rows if tuple(row.run.latest) in named]
+    width = max(_widest(row.loss for row in rows), *widths, 4)
     sort: Sort[Measure] = Sort("loss", lambda row: row.run.latest.get("loss"), falling=False)
     return [
         Column("LOSS", min(width, _TEXT_WIDTH), value, 4, sort),

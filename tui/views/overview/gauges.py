@@ -1,5 +1,6 @@
 """How far the run has come, and a sparkline for each of its headline metrics."""
 
+from rich.cells import cell_len
 from textual.content import Content
 from textual.widget import Widget
 
@@ -69,7 +70,7 @@ def _progress(run: Run, width: int) -> Content:
 def _caption(run: Run, metric: str, width: int) -> Content:
     value = styled_value(metric, run.latest.get(metric)).stylize("bold")
     name = label(metric, run)
-    if len(name) + 1 + value.cell_length > width:
+    if cell_len(name) + 1 + value.cell_length > width:
         name = _SHORT_LABELS.get(name, name)
     caption = Content.assemble(muted(name), " ", value)
     if run.trend and run.trend.metric == metric and run.trend.verdict != "too_early":

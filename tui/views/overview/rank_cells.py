@@ -1,5 +1,6 @@
 """What each cell of the rank table says, given its rank and its width."""
 
+from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 
 from runwatch.model.metrics import DeviceMetric
@@ -25,8 +26,8 @@ def number(row: RankRow, width: int) -> Content:
 
 def host(row: RankRow, width: int) -> Content:
     name = row.rank.host
-    if name and len(name) > width:
-        return Content("…" + name[1 - width :])  # a cluster's names differ at their ends
+    if name and cell_len(name) > width:  # a cluster's names differ at their ends
+        return Content("…" + set_cell_size(name[::-1], width - 1)[::-1])
     return Content(name) if name else UNKNOWN
 
 

@@ -58,6 +58,7 @@ class RankTable(Table[RankRow, Measure]):
 
     def __init__(self) -> None:
         super().__init__(RankOrder(), available_columns(()))
+        self._user_has_moved = False
 
     @property
     def selected(self) -> Rank | None:
@@ -68,13 +69,20 @@ class RankTable(Table[RankRow, Measure]):
         listing = self.listing
         if run.id != listing.arrays.run.id:
             self.move_to(0)
+            self._user_has_moved = False
             kept = None
         elif self.cursor == 0 and listing.sort.name != RANK.name:
             kept = None  # whoever sorts wants the top, not the rank that once was there
         else:
             kept = listing.identity_at(self.cursor)
         listing.follow(RankArrays(run, snapshot))
+        if not self._user_has_moved and (culprit := _culprit(run)) is not None:
+            kept = culprit
         self.update(available_columns(run.ranks), kept)
+
+    def move_to(self, index: int) -> None:
+        self._user_has_moved = True
+        super().move_to(index)
 
     def go_to(self, rank: Rank) -> None:
         self.move_to_row(rank_key(rank))
@@ -85,3 +93,11 @@ class RankTable(Table[RankRow, Measure]):
 
     def is_dim(self, row: RankRow) -> bool:
         return row.stale_s is not None
+
+
+def _culprit(run: Run) -> int | None:
+    """The rank that the cause names, or else the first alarm that names any."""
+    if run.cause and run.cause.rank is not None:
+        return run.cause.rank
+    alarms = (each for each in run.findings if each.active and each.at_least("warning"))
+    return next((alarm.ranks[0] for alarm in alarms if alarm.ranks), None)

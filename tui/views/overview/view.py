@@ -8,13 +8,14 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from runwatch.model.feed import Feed
+from runwatch.model.findings import Finding
 from runwatch.model.metrics import LEADING, leading_metrics
 from runwatch.model.snapshot import Run, Snapshot
 from runwatch.outputs.reports.comparison import comparison_sentence
 from runwatch.outputs.reports.evaluation import evaluation_sentence
 from runwatch.outputs.reports.recovery import recovery_sentence
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
-from runwatch.outputs.reports.wording import verdict
+from runwatch.outputs.reports.wording import brief_verdict
 from runwatch.tui.charts.small_chart import Chart
 from runwatch.tui.metrics import history, label
 from runwatch.tui.run_rows import only_run, others_in_trouble
@@ -142,14 +143,22 @@ class Overview(View):
         self.query_one("#notices", TextPane).show(notices)
         findings = finding_text.findings_of(snapshot, run)
         text = finding_text.at_most(room, [finding_text.headline(finding) for finding in findings])
-        if findings and findings[0].active and (self.has_class("-tall") or run is None):
-            first = findings[0]
-            text[1:1] = [
-                *map(finding_text.quoted, first.evidence[-1:]),
-                *finding_text.advice(first),
-            ]
+        if findings and findings[0].active:
+            text[:1] = self._leading_finding(findings[0], snapshot, run)
         self.query_one("#findings", TextPane).show(text)
         return len(notices) + (len(text) + 2 if text else 0)
+
+    def _leading_finding(
+        self, finding: Finding, snapshot: Snapshot, run: Run | None
+    ) -> list[Content]:
+        verdict = brief_verdict(run, snapshot)[1] if run else ""
+        advice = finding_text.advice(finding)
+        if rest := finding_text.headline_below_verdict(finding, verdict):
+            return [rest] if self.has_class("-tiny") else [rest, *advice]
+        headline = finding_text.headline(finding)
+        if self.has_class("-tall") or run is None:
+            return [headline, *map(finding_text.quoted, finding.evidence[-1:]), *advice]
+        return [headline]
 
     def _draw_ranks(self, snapshot: Snapshot, run: Run | None) -> None:
         self.query_one(RankPane).display = bool(run and run.ranks)
@@ -199,7 +208,7 @@ class Overview(View):
 
 
 def _verdict(run: Run, snapshot: Snapshot) -> Content:
-    severity, text = verdict(run, snapshot)
+    severity, text = brief_verdict(run, snapshot)
     return (marked(severity, text) if severity else severity_text(None, text)).stylize("bold")
 
 

@@ -33,6 +33,12 @@ def chartable_metrics(rank: Rank, run: Run) -> list[str]:
     ]
 
 
+def memory_label(rank: Rank) -> str:
+    """Where the device lists no process, the rank's figure is the whole device's."""
+    is_whole = rank.device is not None and rank.device.mem_used_bytes == rank.mem_used_bytes
+    return "device memory" if is_whole else "process memory"
+
+
 class Curves(Widget):
     DEFAULT_CSS = "Curves { layout: grid; height: 1fr; }"
 
@@ -52,7 +58,7 @@ class Curves(Widget):
                 continue
             if metric in DEVICE_CHART_METRICS:
                 chart.show(
-                    metric_label(metric),
+                    memory_label(rank) if metric == "mem_used_bytes" else metric_label(metric),
                     rank.history(metric),
                     x_label=lambda at: f"{age(snapshot.taken_at - at)} ago",
                     limits=_limits(metric, rank),

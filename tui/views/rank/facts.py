@@ -78,13 +78,12 @@ def peers_figures(rank: Rank, run: Run, snapshot: Snapshot) -> Content:
 
 
 def _logged_memory(rank: Rank) -> Content:
-    return join_with_dots(
-        *(
-            muted(f"{metric_label(metric)} ") + styled_value(metric, rank.latest[metric])
-            for metric in LOGGED_MEMORY
-            if metric in rank.latest
-        )
-    )
+    figures = [
+        muted(f"{metric_label(metric)} ") + styled_value(metric, rank.latest[metric])
+        for metric in LOGGED_MEMORY
+        if metric in rank.latest
+    ]
+    return muted("as logged: ") + join_with_dots(*figures) if figures else Content()
 
 
 def _place(rank: Rank, run: Run, now: float) -> Content:

@@ -1,5 +1,6 @@
 """One rank: its process and device, its curves, its findings and the end of its log."""
 
+from collections.abc import Hashable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -50,6 +51,7 @@ class RankView(View):
         self._position = 0  # among the run's ranks, when it was last seen
         self._page = 0
         self._pages = 1
+        self._trouble: tuple[Snapshot | None, set[Hashable]] = (None, set())
 
     @property
     def rank(self) -> Rank | None:
@@ -101,7 +103,24 @@ class RankView(View):
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._pages > 1 if action == "turn" else super().check_action(action, parameters)
+        if action == "turn":
+            return self._pages > 1
+        if action in ("step", "jump"):
+            return bool(self._onward(1))
+        if action == "trouble":
+            return any(identity != self._identity for identity in self._in_trouble())
+        return super().check_action(action, parameters)
+
+    def _in_trouble(self) -> set[Hashable]:
+        run, snapshot = self.run, self.snapshot
+        if run and snapshot and snapshot is not self._trouble[0]:
+            alarmed = {
+                rank_key(rank)
+                for rank in run.ranks
+                if rank_status(rank, run, snapshot)[0] in ("warning", "critical")
+            }
+            self._trouble = snapshot, alarmed
+        return self._trouble[1]
 
     def text_to_copy(self) -> str | None:
         run, rank = self.run, self.rank
@@ -120,12 +139,11 @@ class RankView(View):
             self._go_to(ranks[0])
 
     def action_trouble(self, by: int) -> None:
-        run, snapshot = self.run, self.snapshot
+        in_trouble = self._in_trouble()
         for rank in self._onward(by):
-            if run and snapshot and rank_status(rank, run, snapshot)[0] in ("warning", "critical"):
+            if rank_key(rank) in in_trouble:
                 self._go_to(rank)
                 return
-        self.notify("No other rank has an alarm")
 
     def action_wrap(self) -> None:
         self.query_one(LogTail).toggle_wrap()
