@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from runwatch.cli.console import print_message
 from runwatch.cli.record_and_replay import build_recorder, build_replay, check_recording_options
-from runwatch.cli.sources import build_sources, resolve_targets
+from runwatch.cli.sources import build_sources, demo_scenario, resolve_targets
 from runwatch.config.config_file import load_config
 from runwatch.config.user_formats import load_catalog
 from runwatch.engine.baseline import Baseline
@@ -16,6 +17,7 @@ from runwatch.engine.monitor import Monitor, SnapshotFilter
 from runwatch.engine.watch import Watch
 from runwatch.findings.comparison.tolerance import parse_tolerances
 from runwatch.findings.policy import Policy
+from runwatch.logs.catalog import Catalog
 from runwatch.model.feed import SnapshotSink
 from runwatch.model.options import Options
 from runwatch.model.problem import Problem
@@ -24,6 +26,7 @@ from runwatch.model.steps import StepRange
 from runwatch.outputs.redaction.redactor import shared_redactor
 
 if TYPE_CHECKING:
+    from runwatch.collectors.demo.scenario import Scenario
     from runwatch.outputs.alerts.sender import AlertSender
 
 
@@ -33,7 +36,8 @@ def build_watch(options: Options, *listeners: Callable[[Reading], None], preview
     `listeners` get every reading. With `previews`, the end of a large log is read first.
     """
     check_recording_options(options)
-    _check_tolerance(options)
+    demo = demo_scenario(options) if options.demo is not None else None
+    options = _settle_tolerance(options, demo)
 
     # Settings and targets.
     catalog, format_problems = load_catalog(options.patterns)
@@ -59,8 +63,8 @@ def build_watch(options: Options, *listeners: Callable[[Reading], None], preview
     filters: list[SnapshotFilter] = []
     if options.run is not None:
         filters.append(RunFilter(options.run, redactor.text if redactor else str))
-    if options.compare is not None:
-        baseline = _build_baseline(options.compare, options, policy.keeps_watching)
+    if target := _watch_baseline(options, demo, catalog):
+        baseline = _build_baseline(*target, options, policy.keeps_watching)
         sources.append(baseline)
         filters.append(baseline.with_comparison)
     if options.steps is not None:
@@ -111,14 +115,33 @@ def _build_alerts(
     )
 
 
-def _check_tolerance(options: Options) -> None:
-    if options.tolerance is not None and options.compare is None:
+def _settle_tolerance(options: Options, demo: "Scenario | None") -> Options:
+    if options.compare is None and demo and demo.baseline:
+        return replace(options, tolerance=options.tolerance or demo.tolerance)
+    if options.compare is None and options.tolerance is not None:
         raise Problem("--tolerance needs a baseline; add --compare BASELINE")
+    return options
 
 
-def _build_baseline(target: str, options: Options, keeps_watching: bool) -> Baseline:
+def _build_baseline(target: str, watch: Watch, options: Options, keeps_watching: bool) -> Baseline:
     tolerances = {} if options.tolerance is None else parse_tolerances(options.tolerance)
     steps = StepRange() if options.steps is None else parse_steps(options.steps)
+    return Baseline(target, watch, tolerances, steps, keeps_watching)
+
+
+def _watch_baseline(
+    options: Options, demo: "Scenario | None", catalog: Catalog
+) -> tuple[str, Watch] | None:
+    """The name and the watch of the user's baseline, or else of the one that a demo brings."""
+    if (target := options.compare) is None:
+        if not (demo and demo.baseline):
+            return None
+        from runwatch.collectors.demo.source import DemoSource
+
+        source = DemoSource(demo.baseline, interval_s=options.interval)
+        return demo.baseline.description, Watch(
+            [source], Monitor(catalog, sources=1, simulated=True)
+        )
     is_file = os.path.lexists(target)
     baseline_options = Options(
         (target,),
@@ -129,6 +152,4 @@ def _build_baseline(target: str, options: Options, keeps_watching: bool) -> Base
         interval=options.interval,
         redact=options.redact,
     )
-    return Baseline(
-        target, build_watch(baseline_options, previews=False), tolerances, steps, keeps_watching
-    )
+    return target, build_watch(baseline_options, previews=False)

@@ -15,6 +15,7 @@ from runwatch.model.problem import Problem
 from runwatch.model.readings import Source
 
 if TYPE_CHECKING:
+    from runwatch.collectors.demo.scenario import Scenario
     from runwatch.collectors.remote.host_session import HostPlan
 
 Groups = Mapping[str, Sequence[str]]
@@ -111,15 +112,20 @@ def build_sources(options: Options, targets: Targets, *, previews: bool) -> list
 
 
 def _demo_source(options: Options) -> Source:
-    from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
     from runwatch.collectors.demo.source import DemoSource
+
+    return DemoSource(demo_scenario(options), interval_s=options.interval)
+
+
+def demo_scenario(options: Options) -> "Scenario":
+    from runwatch.collectors.demo.scenarios import DEFAULT_SCENARIO, SCENARIOS
 
     if options.targets or options.hostfiles or options.via or options.slurm:
         raise Problem("--demo watches a simulated cluster; leave out either it or the targets")
     scenario = SCENARIOS.get(options.demo or DEFAULT_SCENARIO)
     if scenario is None:
         raise Problem(f"there is no demo {options.demo!r}; choose from {', '.join(SCENARIOS)}")
-    return DemoSource(scenario, interval_s=options.interval)
+    return scenario
 
 
 def _slurm_source(job: str, options: Options, previews: bool) -> Source:

@@ -77,6 +77,6 @@ class Comparison:
         tolerance = self.tolerances.get(metric)
         if tolerance is None:
             return ()
-        if metric == "step_time_s" or metric.endswith("_bytes"):  # less is no failure
+        if metric == "step_time_s" or metric.startswith("mem_"):  # less is no failure
             return (tolerance,)
         return -tolerance, tolerance
