@@ -10,6 +10,7 @@ from runwatch.logs.call_stack import CallStack, is_library
 from runwatch.logs.exception_chains import Link, counting_error
 from runwatch.logs.reasons import ReasonFinder
 from runwatch.logs.signatures import ErrorRule
+from runwatch.logs.traceback_text import TracebackText
 from runwatch.model.records import Error, Line, Signature, Writer
 from runwatch.model.text import excerpt
 
@@ -49,6 +50,7 @@ class _WriterState(NamedTuple):
     unfinished: int = 0  # tracebacks that lack their exception yet
     frame: Line | None = None
     stack: CallStack = CallStack()
+    text: TracebackText = TracebackText()
     link: Link | None = None  # the next exception belongs with the last one
     exits: bool = False  # a line said that the process ends with the next traceback
     caught: bool = False
@@ -150,21 +152,26 @@ def _advance(
     bare = text.removeprefix("  ").removeprefix("| ")
     if state.unfinished and (_EXCEPTION.match(bare) or state.stack.ends_with(bare)):
         facts = {**state.facts, **facts}
-        error = Error(line, signature, state.frame, facts, raised=True)
+        state = _with_line(state, line)
+        error = Error(line, signature, state.frame, facts, raised=True, traceback=state.text.lines)
         return _on_exception(state, error)
     is_source = state.unfinished and text.startswith("    ") and not torn
-    if is_source and (stack := state.stack.with_source(text)) is not state.stack:
-        return state._replace(stack=stack), None
-    if signature is None or is_source:
+    if is_source:
+        return _with_line(state, line)._replace(stack=state.stack.with_source(text)), None
+    if signature is None:
         return state, None
     return _on_signature(state, line, signature, facts)
+
+
+def _with_line(state: _WriterState, line: Line) -> _WriterState:
+    return state._replace(text=state.text.with_line(line.text))
 
 
 def _on_marker(state: _WriterState, line: Line) -> _WriterState | None:
     """For a line that opens a traceback, or says what the next one is."""
     text = line.text
     if text.lstrip().startswith(_CHAIN_LINKS):
-        return _on_link(state, Link.CONTEXT if _CONTEXT in text else Link.CAUSE)
+        return _on_link(_with_line(state, line), Link.CONTEXT if _CONTEXT in text else Link.CAUSE)
     if _OPENS.search(text):
         return _on_traceback_start(state, line)
     if _FATAL in text:
@@ -187,7 +194,10 @@ def _on_traceback_start(state: _WriterState, line: Line) -> _WriterState:
     )
     shared = line.writer.rank is None and not carried
     goes_on = carried or (shared and state.unfinished)
+    mixed = bool(shared and (state.unfinished or line.text.count(OPENING) > 1))
+    text = state.text if carried else TracebackText(mixed=mixed)
     return state._replace(
+        text=text.with_line(line.text),
         stack=state.stack if goes_on else CallStack(from_start=state.exits),
         exits=False,
         unfinished=(state.unfinished if shared else 0) + line.text.count(OPENING),
@@ -209,6 +219,7 @@ def _on_frame(state: _WriterState, line: Line, path: str) -> tuple[_WriterState,
             return state, None
         return _report(state, replace(last, frame=frame, facts={**last.facts, **waits}), last)
     if state.unfinished:
+        state = _with_line(state, line)
         frame = state.frame if in_library and state.frame else line
         return state._replace(frame=frame, stack=state.stack.with_frame(line.text, path)), None
     return state, None

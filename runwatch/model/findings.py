@@ -46,6 +46,7 @@ class Finding:
     brief: str | None = None  # the summary without the error message that it quotes
     is_cause: bool = False  # the run's `cause` is made from this finding
     device: int | None = None  # its index on `host`, if one device is at fault
+    traceback: tuple[str, ...] = ()  # of the error that it rests on, without ranks' prefixes
 
     def at_least(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)

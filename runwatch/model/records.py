@@ -161,6 +161,7 @@ class Error:
     replaces: Line | None = None  # an earlier account of the same error
     reason: tuple[Line, ...] = ()  # later lines of its message, which say why
     handled: bool = False  # a handler printed its traceback, and may or may not have gone on
+    traceback: tuple[str, ...] = ()  # its writer's own lines, up to `line`; bounded
 
     @property
     def is_cause(self) -> bool:

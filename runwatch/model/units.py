@@ -41,6 +41,15 @@ def duration(seconds: float | None) -> str:
     return _two_units(round(seconds))
 
 
+def precise_duration(seconds: float | None) -> str:
+    """For figures that are compared: `118.25 s`, never minutes."""
+    if seconds is None or not 0 < seconds < 1e9:
+        return duration(seconds)
+    if seconds < 0.99995:
+        return f"{seconds * 1000:.4g} ms"
+    return f"{seconds:,.3f}".removesuffix("0") + " s"
+
+
 def age(seconds: float) -> str:
     """How long ago, no more exactly than anyone cares: `12s`, `3m`, `5h`, `2d`."""
     for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):

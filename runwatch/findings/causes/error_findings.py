@@ -13,6 +13,8 @@ from runwatch.findings.causes.quotations import quote_error
 from runwatch.findings.causes.timeout_culprit import find_timeout_culprit, rank_in_other_operation
 from runwatch.model.advice import Sentence
 from runwatch.model.findings import Finding, Severity
+from runwatch.model.records import Error
+from runwatch.model.text import sanitize
 from runwatch.model.units import named_ranks
 from runwatch.runs.run import RunData
 
@@ -68,6 +70,7 @@ def error_finding(
         step=_step(run, lead, active),
         active=active,
         from_error=True,
+        traceback=_traceback(lead.error) if severity == "critical" else (),
     )
 
 
@@ -115,6 +118,7 @@ def symptoms_only_finding(run: RunData, groups: Sequence[ErrorGroup]) -> Finding
         summary=f"No log in view holds the first error. {finding.summary}",
         brief=None,
         advice=_OTHER_NODES_ADVICE,
+        traceback=(),
         ranks=(),
         host=None,
         symptoms=symptom_findings(run, [group for group in groups if group is not lead]),
@@ -154,15 +158,23 @@ def _timeout_finding(
     hosts = (located.host for located in errors if located.rank == rank)
     host = run.rank_map.host_of(rank) or next(hosts, None)
     own = [located.evidence[-1] for located in errors if located.rank == rank][:1]
+    tracebacks = (_traceback(located.error) for located in errors if located.rank == rank)
     what_happened = f"Rank {rank}{_on_host(host)} {culprit.behaviour}"
     return replace(
         finding,
         summary=f"{what_happened}, so {peers} {group.signature.title}",
         brief=None,
         evidence=tuple(dict.fromkeys((*finding.evidence, *own))),
+        traceback=next(filter(None, tracebacks), ()),
         ranks=(rank,),
         host=host,
     ), rank
+
+
+def _traceback(error: Error) -> tuple[str, ...]:
+    if not error.traceback:
+        return ()
+    return tuple(map(sanitize, (*error.traceback, *(line.text for line in error.reason))))
 
 
 def _was_killed(group: ErrorGroup) -> bool:

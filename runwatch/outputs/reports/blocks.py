@@ -64,7 +64,14 @@ class Drawing:
     lines: Sequence[str]
 
 
-Block = Heading | VerdictBlock | Lines | FindingBlock | Table | Drawing
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """Markdown folds away what follows, up to the next fold or the next run."""
+
+    title: str  # fixed words, never a log's
+
+
+Block = Fold | Heading | VerdictBlock | Lines | FindingBlock | Table | Drawing
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[list[str]]:

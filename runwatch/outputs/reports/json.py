@@ -226,6 +226,7 @@ def finding_json(finding: Finding) -> Json:
         "summary": finding.summary,
         "advice": finding.advice,
         "evidence": [{**_log(e.log), "line": e.line, "text": e.text} for e in finding.evidence],
+        "traceback": finding.traceback,
         "symptoms": [finding_json(symptom) for symptom in finding.symptoms],
     }
 

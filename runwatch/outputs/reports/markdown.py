@@ -1,13 +1,14 @@
 """The report as Markdown, in which whatever came from a log stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from runwatch.model.snapshot import Snapshot
 from runwatch.outputs.reports.blocks import (
     Block,
     Drawing,
     FindingBlock,
+    Fold,
     Heading,
     Lines,
     Table,
@@ -18,6 +19,7 @@ from runwatch.outputs.reports.outline import outline
 from runwatch.outputs.reports.size_limit import shrink_to_fit
 
 MAX_CHARS = 65_536  # of a comment on GitHub
+_FOLD_END = "</details>"
 
 # A phrase that is already quoted as code, or else one word.
 _PIECE = re.compile(r"(?P<code>`[^`]+`)[.,;:)]?(?!\S)|\S+")
@@ -31,17 +33,34 @@ _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
 
 def render(snapshot: Snapshot) -> str:
     blocks = shrink_to_fit(outline(snapshot, detailed=True), _size, MAX_CHARS)
-    return "\n\n".join(map(_block, blocks)) + "\n"
+    return "\n\n".join(_with_folds_closed(blocks)) + "\n"
+
+
+def _with_folds_closed(blocks: Sequence[Block]) -> Iterator[str]:
+    is_open = False
+    for block in blocks:
+        is_section = isinstance(block, Heading) and block.level <= 2
+        if is_open and (is_section or isinstance(block, Fold)):
+            yield _FOLD_END
+            is_open = False
+        is_open = is_open or isinstance(block, Fold)
+        yield _block(block)
+    if is_open:
+        yield _FOLD_END
 
 
 def _size(block: Block) -> int:
     """As a browser sends it: in UTF-16, with two characters for the end of a line."""
     text = f"{_block(block)}\n\n"
+    if isinstance(block, Fold):
+        text += f"{_FOLD_END}\n\n"
     return len(text.encode("utf-16-le", "replace")) // 2 + text.count("\n")
 
 
 def _block(block: Block) -> str:
     match block:
+        case Fold(title):
+            return f"<details><summary>{title}</summary>"
         case Heading(level, text):
             return f"{'#' * level} {_inline(text)}"
         case VerdictBlock(_, text, details):

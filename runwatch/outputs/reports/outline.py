@@ -4,24 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 
-from runwatch.model.findings import Cause, Evidence, Finding
+from runwatch.model.findings import Finding
 from runwatch.model.snapshot import Host, Run, Snapshot
 from runwatch.model.text import sanitize
-from runwatch.model.units import age, counted, named_ranks
+from runwatch.model.units import age, counted
 from runwatch.outputs.reports import tables
 from runwatch.outputs.reports.blocks import (
     Block,
-    FindingBlock,
+    Fold,
     Heading,
     Lines,
     VerdictBlock,
     limit_lines,
-    omitted_note,
     shortened,
 )
 from runwatch.outputs.reports.comparison import comparison_facts
 from runwatch.outputs.reports.curves import curves
 from runwatch.outputs.reports.evaluation import evaluation_sentence
+from runwatch.outputs.reports.findings import cause_block, finding_blocks, symptom_lines
 from runwatch.outputs.reports.free_devices import free_device_blocks
 from runwatch.outputs.reports.hosts import host_table, other_holders
 from runwatch.outputs.reports.job_config import job_config_blocks
@@ -33,19 +33,15 @@ from runwatch.outputs.reports.training import training_blocks
 from runwatch.outputs.reports.trend import convergence_sentence, flat_loss_advice
 from runwatch.outputs.reports.wording import (
     brief_verdict,
-    finding_title,
     host_status,
-    kind_title,
     progress,
 )
 
 _MAX_DETAILED_RUNS = 10
-_MAX_FINDINGS = 10
-_MAX_EVIDENCE = 6
-_MAX_SYMPTOMS = 6
 _MAX_EVALS = 8
 _MAX_LINES = 20
 _MAX_LINE_CHARS = 400
+_KINDS_IN_CURVES = ("nan", "loss_", "grad_", "kl_", "reward_", "entropy_", "slowdown")
 
 
 def outline(snapshot: Snapshot, detailed: bool = False) -> Iterator[Block]:
@@ -91,32 +87,66 @@ def _title(snapshot: Snapshot) -> str:
 def _run(run: Run, snapshot: Snapshot, detailed: bool) -> Iterator[Block]:
     yield Heading(2, f"Run {run.title_with_id}")
     severity, words = brief_verdict(run, snapshot)
-    details = [*_progress_lines(run, snapshot.taken_at), *limit_lines(_MAX_LINES, run.notes)]
-    if detailed and run.cause:
-        details.insert(0, f"first cause: {_cause(run.cause)}")
-    if recovery := recovery_sentence(run, snapshot.taken_at):
-        details.append(recovery)
-    yield VerdictBlock(severity, words, details)
-    if not detailed:
-        yield from tables.metric_table(run)
+    yield VerdictBlock(severity, words, list(_verdict_details(run, snapshot.taken_at)))
     if run.comparison:
         yield Heading(3, f"Against {run.comparison.baseline}")
         yield Lines(list(comparison_facts(run.comparison)))
-    if run.findings:
-        yield Heading(3, "Findings")
-        yield from _findings(run.findings)
+    cause = next((each for each in run.findings if each.is_cause), None)
+    if cause:
+        yield cause_block(cause, words)
+    if others := [each for each in run.findings if each is not cause]:
+        yield Heading(3, "Other findings" if cause else "Findings")
+        yield from finding_blocks(others)
     yield from _stacks(run, snapshot.taken_at)
-    if detailed:
+    if detailed and _curves_matter(run):
         yield from curves(run)
+    yield from _background(run, cause, snapshot, detailed)
+
+
+def _background(
+    run: Run, cause: Finding | None, snapshot: Snapshot, detailed: bool
+) -> Iterator[Block]:
+    if _has_failed(run):
+        yield Fold("Symptoms, setup, figures and ranks")
+    if cause and cause.symptoms:
+        yield Heading(3, "Symptoms")
+        yield Lines(symptom_lines(cause))
+    if detailed:
         yield from job_config_blocks(run, snapshot)
-        if run.latest:
-            yield Heading(3, "Figures")
-            yield from tables.metric_table(run)
-    yield from performance_blocks(run, snapshot.taken_at)
+    if run.latest:
+        yield Heading(3, "Figures")
+        yield from tables.metric_table(run)
+    if run.chosen_steps or not _has_failed(run):
+        yield from performance_blocks(run, snapshot.taken_at)
+    if not _has_failed(run) and (run.ranks or run.logs):
+        yield Fold("Ranks and logs")
     yield from tables.rank_table(run, snapshot)
     if run.logs:
         yield Heading(3, f"Logs ({', '.join(run.formats)})" if run.formats else "Logs")
         yield Lines(limit_lines(6, (sanitize(str(log)) for log in run.logs)))
+
+
+def _has_failed(run: Run) -> bool:
+    return run.state == "failed" or run.cause is not None
+
+
+def _curves_matter(run: Run) -> bool:
+    """After a failure, only if they show trouble or a baseline."""
+    if run.comparison or not _has_failed(run):
+        return True
+    findings = (each for top in run.findings for each in (top, *top.symptoms))
+    return any(each.kind.startswith(_KINDS_IN_CURVES) for each in findings)
+
+
+def _verdict_details(run: Run, now: float) -> Iterator[str]:
+    if recovery := recovery_sentence(run, now):
+        yield recovery
+    if run.state == "failed" and run.checkpoint is None:
+        yield "no checkpoint seen"
+    if run.script and _has_failed(run):
+        yield f"script {run.script}"
+    yield from _progress_lines(run, now)
+    yield from limit_lines(_MAX_LINES, run.notes)
 
 
 def _stacks(run: Run, now: float) -> Iterator[Block]:
@@ -126,16 +156,6 @@ def _stacks(run: Run, now: float) -> Iterator[Block]:
         yield from stack_blocks(run.stacks, now)
 
 
-def _cause(cause: Cause) -> str:
-    facts = (
-        kind_title(cause.kind),
-        cause.rank is not None and f"rank {cause.rank}",
-        cause.host and f"on {cause.host}",
-        cause.step is not None and f"step {cause.step:,}",
-    )
-    return ", ".join(fact for fact in facts if fact)
-
-
 def _progress_lines(run: Run, now: float) -> Iterator[str]:
     last = "" if run.written_at is None else f"; last step {age(now - run.written_at)} ago"
     yield progress(run) + last
@@ -143,50 +163,6 @@ def _progress_lines(run: Run, now: float) -> Iterator[str]:
     yield from limit_lines(_MAX_EVALS, map(evaluation_sentence, run.evals))
     if run.restarts:
         yield f"{counted(len(run.restarts), 'restart')}, most recently at step {run.restarts[-1]:,}"
-
-
-def _findings(findings: Sequence[Finding]) -> Iterator[Block]:
-    for finding in findings[:_MAX_FINDINGS]:
-        yield FindingBlock(
-            finding.severity if finding.active else None,
-            _finding_heading(finding),
-            finding.summary,
-            list(_evidence(finding.evidence)),
-            limit_lines(
-                _MAX_SYMPTOMS, (shortened(s.summary, _MAX_LINE_CHARS) for s in finding.symptoms)
-            ),
-            finding.advice,
-        )
-    if len(findings) > _MAX_FINDINGS:
-        yield Lines([omitted_note(len(findings) - _MAX_FINDINGS)])
-
-
-def _finding_heading(finding: Finding) -> str:
-    facts: list[str] = [finding.severity if finding.active else f"past {finding.severity}"]
-    if finding.step is not None:
-        facts.append(f"step {finding.step:,}")
-    if finding.ranks:
-        facts.append(named_ranks(finding.ranks, longest=60))
-    if finding.host:
-        facts.append(finding.host)
-    return f"{finding_title(finding)} ({'; '.join(facts)})"
-
-
-def _evidence(evidence: Sequence[Evidence]) -> Iterator[str]:
-    """Each line under its log's name. The last is always kept: a traceback ends in its point."""
-    skipped = max(len(evidence) - _MAX_EVIDENCE, 0)
-    shown = [*evidence[: _MAX_EVIDENCE - 1], evidence[-1]] if skipped else evidence
-    log = None
-    for item in shown:
-        if item.log and item.log != log:
-            yield sanitize(str(item.log))
-        log = item.log
-        prefix = ""
-        if log is not None:
-            prefix = "  " if item.line is None else f"  {item.line}: "
-        yield prefix + shortened(item.text, _MAX_LINE_CHARS)
-    if skipped:
-        yield omitted_note(skipped)
 
 
 def _hosts_and_files(snapshot: Snapshot, shown: Sequence[Run]) -> Iterator[Block]:
@@ -199,10 +175,12 @@ def _hosts_and_files(snapshot: Snapshot, shown: Sequence[Run]) -> Iterator[Block
     table = list(host_table(snapshot))
     if table or lines or findings:
         yield Heading(2, "Hosts and files" if snapshot.problems else "Hosts")
-    yield from table
     if lines:
         yield Lines(lines)
-    yield from _findings(findings)
+    yield from finding_blocks(findings)
+    if table and len(shown) == 1:
+        yield Fold("Load and devices")
+    yield from table
 
 
 def _host_lines(snapshot: Snapshot) -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from runwatch.model.metrics import STEP_METRICS, metric_label, metric_value
+from runwatch.model.metrics import STEP_METRICS, metric_label
 from runwatch.model.snapshot import Run
 from runwatch.model.units import counted, duration, number
 from runwatch.model.wall_time import WallTime, wall_time
 from runwatch.outputs.reports.blocks import Block, Heading, Lines, Table, omitted_note, shortened
 from runwatch.outputs.reports.statistics import Performance, Summary, performance
+from runwatch.outputs.reports.tables import precise_value
 
 _MAX_METRICS = 40
 _OF_SPEED = frozenset(metric.name for metric in STEP_METRICS if metric.of_speed)
@@ -58,11 +59,11 @@ def _row(name: str, summary: Summary) -> dict[str, str]:
     return {
         "Metric": shortened(metric_label(name), 32),
         "Count": f"{summary.count:,}",
-        "Mean": metric_value(name, summary.mean),
-        "Median": metric_value(name, summary.median),
-        "p95": metric_value(name, summary.p95),
-        "Min": metric_value(name, summary.min),
-        "Max": metric_value(name, summary.max),
+        "Mean": precise_value(name, summary.mean),
+        "Median": precise_value(name, summary.median),
+        "p95": precise_value(name, summary.p95),
+        "Min": precise_value(name, summary.min),
+        "Max": precise_value(name, summary.max),
     }
 
 

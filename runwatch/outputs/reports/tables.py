@@ -1,5 +1,6 @@
 """A report's tables: metrics, ranks and the devices that no rank uses."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -15,7 +16,7 @@ from runwatch.model.metrics import (
 )
 from runwatch.model.snapshot import Host, Rank, Run, Snapshot
 from runwatch.model.steps import METRICS
-from runwatch.model.units import UNKNOWN, age, counted, gib, rank_ranges
+from runwatch.model.units import UNKNOWN, age, counted, gib, precise_duration, rank_ranges
 from runwatch.outputs.reports.blocks import (
     Block,
     Heading,
@@ -31,6 +32,8 @@ from runwatch.outputs.reports.wording import MARKS, Status, rank_status
 _MAX_ROWS = 64
 _MAX_ODD_RANKS = 24
 _MAX_METRICS = 20
+_MIN_LIKE_RANKS = 3
+_FIGURE = re.compile(r"(\d[\d,]*(?:\.\d+)?)([^\de].*|)")
 _CURVE_WIDTH = 32
 # With power too, the state of a rank would lie beyond 80 columns.
 _RANK_DEVICE_METRICS = [metric for metric in GAUGED if metric.name != "power_w"]
@@ -65,7 +68,7 @@ def rank_table(run: Run, snapshot: Snapshot) -> Iterator[Block]:
         odd = min(sum(severity is not None for _, (severity, _) in shown), _MAX_ODD_RANKS)
         shown, rest = shown[:odd], shown[odd:]
     if shown:
-        yield Table([_rank_row(*pair, snapshot) for pair in shown], _NUMERIC)
+        yield Table(list(_rank_rows(shown, run, snapshot)), _NUMERIC)
     groups = defaultdict(list)
     for rank, (_, words) in rest:
         groups[words].append(rank)
@@ -95,10 +98,46 @@ def _metric_row(name: str, run: Run, is_leading: bool) -> dict[str, str]:
         notes.append(f"at step {steps[-1]:,}")
     return {
         "Metric": shortened(label_among(name, run.latest), 32),
-        "Latest": metric_value(name, run.latest[name]),
+        "Latest": precise_value(name, run.latest[name]),
         "History": sparkline(values, _CURVE_WIDTH) if is_leading else "",
         "Note": ", ".join(notes),
     }
+
+
+def _rank_rows(
+    ranks: Sequence[tuple[Rank, Status]], run: Run, snapshot: Snapshot
+) -> Iterator[dict[str, str]]:
+    """After a failure the culprit leads, and a host's ranks that are in one state share a row."""
+    if run.state != "failed" and run.cause is None:
+        yield from (_rank_row(*pair, snapshot) for pair in ranks)
+        return
+    culprit = run.cause.rank if run.cause else None
+    alike = defaultdict(list)
+    for rank, status in ranks:
+        if rank.rank is not None and rank.rank == culprit:
+            yield _rank_row(rank, status, snapshot)
+        else:
+            alike[rank.host, status, rank.rank is None].append(rank)
+    for (_, status, is_unnumbered), members in alike.items():
+        rows = [_rank_row(rank, status, snapshot) for rank in members]
+        if is_unnumbered or len(rows) < _MIN_LIKE_RANKS:
+            yield from rows
+            continue
+        yield {heading: _span([row[heading] for row in rows]) for heading in rows[0]} | {
+            "Rank": rank_ranges(rank.rank for rank in members if rank.rank is not None),
+            "Dev": rank_ranges(rank.device.index for rank in members if rank.device) or UNKNOWN,
+        }
+
+
+def _span(cells: Sequence[str]) -> str:
+    """`48.1-50.0 / 64.0`, where all are figures in one unit."""
+    if len(set(cells)) == 1:
+        return cells[0]
+    figures = [found for cell in cells if (found := _FIGURE.fullmatch(cell))]
+    if len(figures) < len(cells) or len({found[2] for found in figures}) > 1:
+        return UNKNOWN if UNKNOWN in cells else "varies"
+    figures.sort(key=lambda found: float(found[1].replace(",", "")))
+    return f"{figures[0][1]}-{figures[-1][0]}"
 
 
 def _rank_row(rank: Rank, status: Status, snapshot: Snapshot) -> dict[str, str]:
@@ -113,7 +152,10 @@ def _rank_row(rank: Rank, status: Status, snapshot: Snapshot) -> dict[str, str]:
         **_readings(_RANK_DEVICE_METRICS, rank.device),
         "Read": format_staleness(rank.device_read_at, snapshot),
         "Step": f"{rank.table.steps[-1]:,}" if len(rank.table) else UNKNOWN,
-        **{each.heading: each.text(rank.latest.get(each.name)) for each in _LOGGED_BY_RANKS},
+        **{
+            each.heading: precise_value(each.name, rank.latest.get(each.name))
+            for each in _LOGGED_BY_RANKS
+        },
         "State": words,
     }
 
@@ -148,6 +190,11 @@ def _device_row(host: Host, device: Device, snapshot: Snapshot) -> dict[str, str
 
 def _readings(which: Iterable[DeviceMetric], device: Device | None) -> dict[str, str]:
     return {metric.heading: metric.text(metric.read(device)) for metric in which}
+
+
+def precise_value(name: str, value: float | None) -> str:
+    is_time = metric_named(name).unit == metric_named("step_time_s").unit
+    return precise_duration(value) if is_time else metric_value(name, value)
 
 
 def format_whole(value: float | None, unit: str = "") -> str:

@@ -4,9 +4,9 @@ import textwrap
 
 from runwatch.model.snapshot import Snapshot
 from runwatch.outputs.reports.blocks import (
-    Block,
     Drawing,
     FindingBlock,
+    Fold,
     Heading,
     Lines,
     Table,
@@ -23,6 +23,8 @@ def render(snapshot: Snapshot) -> str:
     lines: list[str] = []
     previous = None
     for block in outline(snapshot):
+        if isinstance(block, Fold):
+            continue
         if previous and not (isinstance(previous, Heading) and previous.level > 1):
             lines.append("")
         lines += _lines(block)
@@ -30,7 +32,7 @@ def render(snapshot: Snapshot) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def _lines(block: Block) -> list[str]:
+def _lines(block: Heading | VerdictBlock | Lines | Drawing | FindingBlock | Table) -> list[str]:
     match block:
         case Heading(level, text):
             return [f"== {text} ==" if level == 2 else text]

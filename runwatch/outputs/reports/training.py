@@ -9,7 +9,7 @@ from runwatch.model.metrics import leading_metrics, metric_value
 from runwatch.model.snapshot import Run
 from runwatch.model.steps import Series, StepTable
 from runwatch.model.training import Launch, Training
-from runwatch.model.units import UNKNOWN, counted, duration
+from runwatch.model.units import UNKNOWN, counted, duration, precise_duration
 from runwatch.outputs.reports.blocks import (
     Block,
     Drawing,
@@ -88,7 +88,7 @@ def launch_rows(training: Training) -> list[dict[str, str]]:
             "Launch": shortened(launch.name, 40),
             "Steps": _steps(launch),
             "Lost": f"{launch.steps_lost:,}",
-            "Step time": duration(launch.step_time_s),
+            "Step time": precise_duration(launch.step_time_s),
             "End": _end(launch),
         }
         for number, launch in enumerate(training.launches, 1)
@@ -135,7 +135,7 @@ def _effect(before: Launch, after: Launch) -> str:
     change = after.step_time_s / before.step_time_s - 1
     if abs(change) < _MIN_STEP_TIME_CHANGE:
         return "; the step time stayed the same"
-    times = f"from {duration(before.step_time_s)} to {duration(after.step_time_s)}"
+    times = f"from {precise_duration(before.step_time_s)} to {precise_duration(after.step_time_s)}"
     return f"; the step time went {times} ({change:+.0%})"
 
 

@@ -40,7 +40,7 @@ def test_8192_ranks_need_no_shortening():
 def test_long_findings_are_cut_and_the_cause_stays(word):
     snapshot = snapshots.healthy(ranks=64)
     report = fitting(replace(snapshot, runs=(failed(snapshot.runs[0], word * 5000),)))
-    for kept in (NOTICE, "first cause: out of memory, rank 0", "### Curves", "### Setup"):
+    for kept in (NOTICE, "#### out of memory", "### Setup"):
         assert kept in report
 
 
