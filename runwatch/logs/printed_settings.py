@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from runwatch.model.secrets import without_secrets
 from runwatch.model.text import sanitize
 
 _MAX_BYTES = 1 << 18
@@ -70,7 +71,7 @@ def _parse(head: str) -> dict[str, str]:
     settings: dict[str, str] = {}
     for name, printed in _statements(head):
         value = printed.strip().removesuffix(",").strip("\"'")
-        if _is_setting(name, value):
+        if _is_setting(name, value) and not _is_secret(name, value):
             settings.setdefault(name, sanitize(value))  # later ones may be other ranks'
     return settings
 
@@ -92,11 +93,17 @@ def _statements(head: str) -> Iterator[tuple[str, str]]:
             sections = []
 
 
+def _is_secret(name: str, value: str) -> bool:
+    """Most secrets are known only by their name, so a value cannot be masked alone."""
+    statement = f"{name}={value}"
+    return bool(_PRIVATE.search(name)) or without_secrets(statement) != statement
+
+
 def _is_setting(name: str, value: str) -> bool:
     if not 0 < len(value) <= _MAX_VALUE_CHARACTERS or value.endswith(("[", "(")):
         return False
     is_prose = value.count(" ") > 1 and not value.startswith(("[", "("))
-    if is_prose or _PRIVATE.search(name) or _RUN_NAME.search(name):
+    if is_prose or _RUN_NAME.search(name):
         return False
     last_word = "".join(_WORD.findall(name)[-1:]).lower()
     if _INCIDENTAL.fullmatch(last_word) and not name.endswith(("token_id", "lora_rank")):
