@@ -17,6 +17,11 @@ WHERE_TO_LOOK: Mapping[MismatchShape, str] = {
 }
 
 
+def is_cost(metric: str) -> bool:
+    """Less of it is no mismatch."""
+    return metric == "step_time_s" or metric.startswith("mem_")
+
+
 def percent_text(value: float) -> str:
     return f"{value:,.1f}%" if abs(value) >= 10 else f"{value + 0:.3g}%"
 
@@ -77,6 +82,4 @@ class Comparison:
         tolerance = self.tolerances.get(metric)
         if tolerance is None:
             return ()
-        if metric == "step_time_s" or metric.startswith("mem_"):  # less is no failure
-            return (tolerance,)
-        return -tolerance, tolerance
+        return (tolerance,) if is_cost(metric) else (-tolerance, tolerance)

@@ -75,3 +75,9 @@ def test_a_bad_tolerance_is_refused(text):
 def test_differences_are_settings_only(form, name):
     ours, theirs = (run_of(LEVEL, re.sub(r"N\b", n, form)) for n in "12")
     assert [d.text for d in compare(ours, theirs).differences] == [f"{name} is 0.1 (baseline 0.2)"]
+
+
+def test_versions_are_compared_as_text_and_settings_as_numbers():
+    ours = run_of(LEVEL, "peft_version: 0.10\ndropout: 0.10\n")
+    theirs = run_of(LEVEL, "peft_version: 0.1\ndropout: 0.1\n")
+    assert [each.name for each in compare(ours, theirs).differences] == ["peft_version"]

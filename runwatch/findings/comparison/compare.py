@@ -8,9 +8,9 @@ import numpy as np
 from runwatch.findings.comparison.differences import differences
 from runwatch.findings.comparison.errors import Pair, by_step, comparable, tenth_of
 from runwatch.findings.comparison.shape import shape_of
-from runwatch.findings.comparison.verdict import is_cost, judge
+from runwatch.findings.comparison.verdict import judge
 from runwatch.findings.curves.noise import true_spans
-from runwatch.model.comparison import Comparison, MetricVerdict, Verdict
+from runwatch.model.comparison import Comparison, MetricVerdict, Verdict, is_cost
 from runwatch.model.snapshot import UNDERWAY, Run
 from runwatch.model.steps import Ints, Mask, Series, StepRange
 

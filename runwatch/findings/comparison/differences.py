@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from runwatch.model.comparison import Difference
+from runwatch.model.job_config import VERSIONS
 from runwatch.model.snapshot import Run
 
 
@@ -20,13 +21,17 @@ def differences(run: Run, baseline: Run) -> tuple[Difference, ...]:
 
 def _differing(ours: Mapping[str, object], theirs: Mapping[str, object]) -> list[Difference]:
     shared = ((name, str(ours[name]), str(theirs[name])) for name in ours if name in theirs)
-    return [Difference(name, a, b) for name, a, b in shared if _meaning(a) != _meaning(b)]
+    return [
+        Difference(name, a, b) for name, a, b in shared if _meaning(name, a) != _meaning(name, b)
+    ]
 
 
-def _meaning(text: str) -> float | str:
+def _meaning(name: str, text: str) -> float | str:
     word = text.lower().replace(" ", "")
     if word in ("none", "null", "nan"):
         return "none"
+    if name in VERSIONS or "version" in name.lower():  # 2.10 is not 2.1
+        return word
     try:
         return float(word)
     except ValueError:

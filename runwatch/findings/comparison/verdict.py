@@ -6,16 +6,11 @@ import numpy as np
 
 from runwatch.findings.comparison.errors import ENOUGH_TO_TELL_NOISE, Pair, tenth_of
 from runwatch.findings.comparison.shape import shape_of
-from runwatch.model.comparison import MetricVerdict, percent_text
+from runwatch.model.comparison import MetricVerdict, is_cost, percent_text
 from runwatch.model.steps import Floats
 from runwatch.model.units import counted
 
 _ROUNDING = 1e-9  # an error of exactly the tolerance is within it
-
-
-def is_cost(metric: str) -> bool:
-    """Less of it is no mismatch."""
-    return metric == "step_time_s" or metric.startswith("mem_")
 
 
 def judge(
