@@ -108,7 +108,7 @@ class ChartsView(View):
         MetricList { width: 22%; max-width: 44; min-width: 30; }
         #comparison { padding: 0 1; }
         &.-narrow MetricList { display: none; }
-        &.-tiny #comparison { max-height: 1; }
+        &.-tiny #comparison, &.-short #comparison { text-wrap: nowrap; text-overflow: ellipsis; }
     }
     """
     AUTO_FOCUS = "Plot"

@@ -26,15 +26,18 @@ def run_headless(options: Options) -> ExitStatus:
     watch = build_watch(options, previews=False)
     loop, printed = WatchLoop(watch, options), set[str]()
     snapshot = Snapshot(0)  # a recording may hold none
+
+    def reader_has_left() -> bool:
+        # Before the first reading, an early end would pass for "nothing could be read".
+        has_begun = watch.read_anything or not snapshot.loading
+        return has_begun and options.output in (None, "-") and _stdout_is_closed()
+
     with (
         interrupt_deferred() as signalled,
         closing(watch),
         _event_writer(options.output) as write_events,
     ):
-        piped = options.output in (None, "-")
-        for snapshot, events in loop.changes(
-            lambda: signalled() or (piped and _stdout_is_closed())
-        ):
+        for snapshot, events in loop.changes(lambda: signalled() or reader_has_left()):
             _print_new_problems(snapshot, printed)
             if lines := "".join(event_line(e, format, snapshot.simulated) for e in events):
                 write_events(to_ascii(lines) if options.ascii and format == "text" else lines)

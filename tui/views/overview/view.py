@@ -104,7 +104,6 @@ class Overview(View):
         self.query_one(Gauges).show(run, snapshot.loading)
         loading = empty_state.progress(snapshot)
         self.query_one("#loading", TextPane).show(loading)
-        compared = comparison_sentence(run.comparison) if run and run.comparison else None
         others = finding_text.trouble_elsewhere(others_in_trouble(snapshot, run))
         self.query_one("#others", TextPane).show(others)
         taken = _FIXED_ROWS + len(others) + len(loading) + self._draw_findings(snapshot, run)
@@ -113,7 +112,7 @@ class Overview(View):
         taken += self._draw_sentence("#recovery", Content(recovery or ""))
         taken += self._draw_sentence("#trend", muted(". ".join(trend)))
         taken += self._draw_evaluation(run)
-        taken += self._draw_sentence("#comparison", Content(compared or ""))
+        taken += self._draw_sentence("#comparison", Content(_comparison(run)))
         self._draw_ranks(snapshot, run)
         self._draw_charts(run, self.size.height - taken)
 
@@ -216,3 +215,10 @@ def _without_run(snapshot: Snapshot) -> list[Content]:
     if snapshot.runs:
         return [Content("This run is no longer in view. Esc lists the others.")]
     return empty_state.explanation(snapshot)
+
+
+def _comparison(run: Run | None) -> str:
+    """Nothing where a finding already gives the verdict."""
+    if run is None or run.comparison is None or run.comparison.verdict in ("fail", "unknown"):
+        return ""
+    return comparison_sentence(run.comparison)
