@@ -173,7 +173,7 @@ def test_a_changed_setting_explains_a_mismatch_and_is_set_beside_the_step_time()
     assert kinds(first, second) == [("resume_mismatch", "info")]
     assert (
         "launch 2 changed learning rate from 0.001 to 0.01; "
-        "the step time went from 10.0 s to 8.00 s (-20%)"
+        "the step time went from 10.00 s to 8.00 s (-20%)"
     ) in render(trained(first, second), "text")
 
 
