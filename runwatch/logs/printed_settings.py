@@ -9,6 +9,7 @@ from runwatch.model.text import sanitize
 _MAX_BYTES = 1 << 18
 _MAX_LINE_CHARACTERS = 32_000
 _MAX_VALUE_CHARACTERS = 80
+_MIN_ASSIGNMENTS = 5  # a line with fewer is as likely to be a measurement
 
 _NAME = r"[A-Za-z_][\w.-]{0,79}"
 _PREFIX = re.compile(
@@ -16,11 +17,12 @@ _PREFIX = re.compile(
     r"|\d[\d/-]{7,9}[ T][\d:.,]{8,15} (?:[-|] )?|(?:INFO|WARNING)(?: - [\w.]+ -|:[\w.]+:|:)? ?)*"
 )
 _ROW = re.compile(
-    rf"""(\s*)["']?({_NAME}(?: [A-Za-z]+){{0,4}})["']?(?: \.{{2,}} | ?= ?|: |:$)(.*)"""
+    rf"""(\s*(?:- )?)["']?({_NAME}(?: [A-Za-z]+){{0,4}})["']?(?: \.{{2,}} | ?= ?| *: |:$)(.*)"""
 )
 _INLINE = re.compile(
     rf"""[({{,]\s*["']?({_NAME})(?:=|["']: )('[^']*'|"[^"]*"|\[[^\][]*\]|[^,(){{}}\s]+(?=[,)}}]))"""
 )
+_ASSIGNMENT = re.compile(rf"(?<!\S)({_NAME})=(\[[^\][]*\]|[^\s,'\"]+)(?=,|$| +{_NAME}=)")
 _OPENS_INLINE = re.compile(rf"""\w\({_NAME}=|\{{["']{_NAME}["']: """)
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])")
 _PRIVATE = re.compile(
@@ -31,10 +33,12 @@ _INCIDENTAL = re.compile(
     r"token|key|pass|path|dir|directory|folder|file|root|url|uri|port|host|hostname|node|nodelist"
     r"|addr|address|ip|endpoint|master|id|ids|uuid|pid|rank|time|timestamp|date|seconds|elapsed"
     r"|user|username|entity|project|run|job|experiment|warning|error|info|note"
+    r"|filename|logfile|logdir|outdir|savedir|workdir"
 )
-_RUN_NAME = re.compile(r"(?:run|exp|experiment|job|host|node|user|project)[_ .-]?name", re.I)
+_RUN_NAME = re.compile(r"(?:run|exp|experiment|job|host|node|user|project|save)[_ .-]?name", re.I)
 _INCIDENTAL_VALUE = re.compile(
     r"[/\\@]|\*\*\*|0x[0-9a-f]{6}|\d+\.\d+\.\d+\.\d+|\d:\d\d|:\d{4}|\d{4}-\d\d-\d\d|[0-9a-f]{24}"
+    r"|\.(?:log|txt|jsonl?|ya?ml|csv|pth?|ckpt)$"
 )
 
 
@@ -82,6 +86,9 @@ def _statements(head: str) -> Iterator[tuple[str, str]]:
         line = _PREFIX.sub("", raw[:_MAX_LINE_CHARACTERS], count=1).rstrip()
         if _OPENS_INLINE.search(line):
             yield from _INLINE.findall(line)
+        elif len(assignments := _ASSIGNMENT.findall(line)) >= _MIN_ASSIGNMENTS:
+            if not any(name.lower().endswith("loss") for name, _ in assignments):
+                yield from assignments
         elif row := _ROW.fullmatch(line):
             indent, name, value = len(row[1]), row[2], row[3].strip()
             sections = [section for section in sections if section[0] < indent]

@@ -23,7 +23,7 @@ def is_cost(metric: str) -> bool:
 
 
 def percent_text(value: float) -> str:
-    return f"{value:,.1f}%" if abs(value) >= 10 else f"{value + 0:.3g}%"
+    return f"{value:,.1f}%" if abs(round(value, 2)) >= 10 else f"{value + 0:.3g}%"
 
 
 @dataclass(frozen=True, slots=True)

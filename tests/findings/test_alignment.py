@@ -8,7 +8,9 @@ import pytest
 from runwatch.findings.comparison.compare import compare
 from runwatch.findings.comparison.tolerance import parse_tolerances
 from runwatch.model.problem import Problem
-from tests.support.scene import megatron_log, read_log
+from runwatch.model.steps import StepRange
+from runwatch.outputs.reports.comparison import comparison_sentence
+from tests.support.scene import megatron, megatron_log, read_log
 
 LEVEL = [2.0] * 100
 
@@ -35,6 +37,48 @@ def judged(losses, baseline=LEVEL, tolerance="2%"):
 def test_the_verdict_and_its_shape(losses, verdict, shape):
     comparison = judged(losses)
     assert (comparison.verdict, comparison.shape) == (verdict, shape)
+
+
+def test_the_step_to_examine_and_the_signed_drift():
+    comparison = judged([2.0] * 50 + [1.8] * 50)
+    assert (comparison.examine_step, comparison.drift_percent) == (51, pytest.approx(-10))
+
+
+def test_steps_limit_what_is_judged():
+    run = run_of([2.0] * 50 + [1.8] * 50)
+    assert compare(run, run_of(LEVEL), {"loss": 2}, StepRange(1, 50)).verdict == "pass"
+
+
+def test_every_fifth_record_is_compared_step_for_step():
+    losses = np.random.default_rng(0).normal(2, 0.2, 200)
+    sparse = read_log("".join(megatron(step, losses[step - 1]) for step in range(5, 201, 5)))
+    comparison = compare(sparse, run_of(losses), {"loss": 0})
+    assert (comparison.verdict, comparison.shared_steps) == ("pass", 40)
+
+
+def test_no_shared_step_is_unknown():
+    later = read_log(megatron_log(LEVEL, first=101))
+    assert compare(later, run_of(LEVEL), {"loss": 2}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [(0.001, "pass"), (0.1, "fail")])
+def test_a_loss_that_crosses_zero_is_judged_by_its_mean_size(offset, verdict):
+    baseline = np.linspace(1, -1, 101)
+    assert judged(baseline + offset, baseline).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("seconds", "verdict", "words"), [(2.2, "fail", "10.0% higher"), (1.6, "pass", "20.0% lower")]
+)
+def test_only_a_slower_step_fails(seconds, verdict, words):
+    run = read_log(megatron_log(LEVEL, seconds=seconds))
+    (step_time,) = compare(run, run_of(LEVEL), {"step_time_s": 5}).metrics
+    assert (step_time.verdict, step_time.reason.count(words)) == (verdict, 3)
+
+
+def test_a_small_drift_is_told_without_a_tolerance():
+    comparison = compare(run_of(np.linspace(2, 2.018, 100)), run_of(LEVEL))
+    assert "above the baseline's over the last tenth" in comparison_sentence(comparison)
 
 
 def test_a_missing_metric_is_unknown():
@@ -70,6 +114,10 @@ def test_a_bad_tolerance_is_refused(text):
         ("TrainingArguments(\ndropout=0.N,\nrun_name=aN,\n)\n", "dropout"),
         ('Config {\n  "dropout": 0.N,\n  "api_key": "N"\n}\n', "dropout"),
         ("model:\n  dropout: 0.N\nhost: nN\n", "model.dropout"),
+        ("    - dropout : 0.N\n    - filename : aN\n    - init : aN.pt\n", "dropout"),
+        ("train: cfg=, a=1, b=[0, 1], c=x, dropout=0.N, port=N, api_key=N\n", "dropout"),
+        ("Config ready | dropout=0.N a=1 b=2 c=3 save_name=aN\n", "dropout"),
+        ("dropout: 0.N\nBefore: val_loss=N a=N b=N c=N d=N\n", "dropout"),
     ],
 )
 def test_differences_are_settings_only(form, name):

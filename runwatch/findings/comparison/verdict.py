@@ -34,18 +34,18 @@ def judge(
     errors = pair.percents() if is_cost(metric) else np.abs(pair.percents())
     tenth = tenth_of(len(errors))
     whole, first, last = (float(part.mean()) for part in (errors, errors[:tenth], errors[-tenth:]))
-    off = "higher" if is_cost(metric) else "off"
+    overall = _change_text(whole) if is_cost(metric) else f"{percent_text(whole)} off"
     if share_done is None:
         is_within = max(whole, first, last) <= tolerance + _ROUNDING
+        part = _change_text if is_cost(metric) else percent_text
         figures = (
-            f"{percent_text(whole)} {off} on average, {percent_text(first)} in the first tenth "
-            f"and {percent_text(last)} in the last"
+            f"{overall} on average, {part(first)} in the first tenth and {part(last)} in the last"
         )
     elif len(shared) >= ENOUGH_TO_TELL_NOISE and _is_lost(
         errors, tolerance, share_done, may_cancel=is_cost(metric) or bool(pair.window_steps)
     ):
         is_within = False
-        figures = f"{percent_text(whole)} {off} so far, more than the remaining steps can make up"
+        figures = f"{overall} so far, more than the remaining steps can make up"
     else:
         return None
 
@@ -65,6 +65,10 @@ def judge(
         shape=shape,
         examine_step=examine,
     )
+
+
+def _change_text(percent: float) -> str:
+    return f"{percent_text(abs(percent))} {'lower' if percent < 0 else 'higher'}"
 
 
 def _is_lost(errors: Floats, tolerance: float, share_done: float, may_cancel: bool) -> bool:
