@@ -1,12 +1,17 @@
 import math
 import re
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from runwatch.cli.build_watch import build_watch
+from runwatch.cli.modes.watch_loop import WatchLoop
 from runwatch.findings.comparison.compare import compare
 from runwatch.findings.comparison.tolerance import parse_tolerances
+from runwatch.model.events import FindingEvent
+from runwatch.model.options import Options
 from runwatch.model.problem import Problem
 from runwatch.model.steps import StepRange
 from runwatch.outputs.reports.comparison import comparison_sentence
@@ -129,3 +134,22 @@ def test_versions_are_compared_as_text_and_settings_as_numbers():
     ours = run_of(LEVEL, "peft_version: 0.10\ndropout: 0.10\n")
     theirs = run_of(LEVEL, "peft_version: 0.1\ndropout: 0.1\n")
     assert [each.name for each in compare(ours, theirs).differences] == ["peft_version"]
+
+
+def test_a_mismatch_is_an_event_and_fails_the_gate(tmp_path):
+    for name, loss in (("npu.log", 2.12), ("gpu.log", 2.0)):
+        (tmp_path / name).write_text(megatron_log([loss] * 100, total=100))
+    options = Options(
+        (str(tmp_path / "npu.log"),),
+        compare=str(tmp_path / "gpu.log"),
+        tolerance="2%",
+        headless=True,
+        until_done=True,
+        fail_on="critical",
+    )
+    with closing(build_watch(options, previews=False)) as watch:
+        loop = WatchLoop(watch, options)
+        changes = list(loop.changes(lambda: False))
+        assert loop.status(changes[-1][0]) == 1
+    events = [event for _, events in changes for event in events]
+    assert "misaligned" in [e.finding.kind for e in events if isinstance(e, FindingEvent)]
