@@ -77,7 +77,7 @@ def test_a_loss_that_crosses_zero_is_judged_by_its_mean_size(offset, verdict):
 )
 def test_only_a_slower_step_fails(seconds, verdict, words):
     run = read_log(megatron_log(LEVEL, seconds=seconds))
-    (step_time,) = compare(run, run_of(LEVEL), {"step_time_s": 5}).metrics
+    _, step_time = compare(run, run_of(LEVEL), {"step_time_s": 5}).metrics
     assert (step_time.verdict, step_time.reason.count(words)) == (verdict, 3)
 
 
@@ -153,3 +153,13 @@ def test_a_mismatch_is_an_event_and_fails_the_gate(tmp_path):
         assert loop.status(changes[-1][0]) == 1
     events = [event for _, events in changes for event in events]
     assert "misaligned" in [e.finding.kind for e in events if isinstance(e, FindingEvent)]
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "verdict"), [("grad_norm=4%", "pass"), ("loss=1%,grad_norm=4%", "unknown")]
+)
+def test_runs_without_a_loss_are_judged_by_what_is_named(tolerance, verdict):
+    run = run_of(LEVEL)
+    columns = {"grad_norm": run.table.columns["grad_norm"]}
+    run = replace(run, table=replace(run.table, columns=columns))
+    assert compare(run, run, parse_tolerances(tolerance)).verdict == verdict

@@ -8,6 +8,7 @@ import numpy as np
 from runwatch.findings.comparison.differences import differences
 from runwatch.findings.comparison.errors import Pair, by_step, comparable, tenth_of
 from runwatch.findings.comparison.shape import shape_of
+from runwatch.findings.comparison.tolerance import with_loss
 from runwatch.findings.comparison.verdict import judge
 from runwatch.findings.curves.noise import true_spans
 from runwatch.model.comparison import Comparison, MetricVerdict, Verdict, is_cost
@@ -34,7 +35,9 @@ def compare(
     may_wait: bool = False,
 ) -> Comparison:
     """With `may_wait`, a live run gets no verdict while later steps could change it."""
-    tolerances = tolerances or {}
+    has_loss = any("loss" in each.table.columns for each in (run, baseline))
+    tolerances = with_loss(tolerances or {}, has_loss)
+    leading = next(iter(tolerances), "loss")
     whole_baseline = baseline.table
     run, baseline = (replace(each, table=each.table.within(steps)) for each in (run, baseline))
     pairs: dict[str, Pair] = {}
@@ -69,7 +72,7 @@ def compare(
     return Comparison(
         baseline=baseline.id,
         table=whole_baseline,
-        shared_steps=len(loss),
+        shared_steps=len(by_step(run.table.series(leading), baseline.table.series(leading))),
         parted_at=parted_at,
         mean_loss_difference_percent=float(percents[finite].mean()) if len(finite) else None,
         largest_loss_difference_percent=None if largest is None else float(percents[largest]),

@@ -1,6 +1,7 @@
 """Read `--tolerance`."""
 
 import re
+from collections.abc import Mapping
 
 from runwatch.model.problem import Problem
 from runwatch.model.text import sanitize
@@ -10,7 +11,7 @@ _ITEM = re.compile(r"(?:([^=]*[^=\s])\s*=\s*)?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)
 
 
 def parse_tolerances(text: str) -> dict[str, float]:
-    """Percent by metric, the loss first. A figure needs its %: 0.02 could mean either."""
+    """Percent by metric. A figure needs its %: 0.02 could mean either."""
     given: dict[str, float] = {}
     for item in text.split(","):
         if not (found := _ITEM.fullmatch(item.strip())):
@@ -20,4 +21,10 @@ def parse_tolerances(text: str) -> dict[str, float]:
         if metric in given:
             raise Problem(sanitize(f"--tolerance {text}: {metric} is given twice; keep one"))
         given[metric] = float(found[2])
-    return {"loss": _DEFAULT_LOSS_PERCENT} | given
+    return given
+
+
+def with_loss(named: Mapping[str, float], has_loss: bool) -> dict[str, float]:
+    """The loss first. It is judged unasked, but not where neither run logs one, as in some RL."""
+    is_judged = "loss" in named or (bool(named) and has_loss)
+    return {"loss": _DEFAULT_LOSS_PERCENT, **named} if is_judged else dict(named)
