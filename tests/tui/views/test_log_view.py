@@ -141,7 +141,7 @@ async def test_it_goes_to_a_step_a_time_or_a_line(viewing):
 
 async def test_the_footer_leaves_out_the_key_of_this_view(viewing):
     async with viewing((200, 24), train=steps(1, 5)) as terminal:
-        await terminal.sees("m map")
+        await terminal.sees("c charts")
         assert "l log" not in terminal.text
 
 

@@ -153,7 +153,7 @@ async def test_one_ranks_lines_never_pass_for_the_next_ones(watching):
 async def test_charts_that_do_not_fit_are_a_key_away(watching):
     async with watching(with_vitals(healthy())) as terminal:
         await terminal.press("j", "enter")
-        await terminal.sees("─ memory", "─ util", "58°C · 288 W · median of 3")
+        await terminal.sees("─ process memory", "─ util", "58°C · 288 W · median of 3")
         await terminal.press(">")
         await terminal.sees("─ temp · 88°C", "─ power")
 
