@@ -34,7 +34,8 @@ def test_it_is_never_called_finished(tmp_path_factory, total, ending, status, st
     with Cluster(folder) as cluster:
         host = cluster.add_host("node01", mounts={"/proc/sys/kernel/random/boot_id": boot_id})
         (host.home / "rank.py").write_text(RANK)
-        host.start(f"{JOB} python3 rank.py '{total}' >train.log 2>&1")
+        # In a subshell, so that the shell's "Killed" stays out of the log.
+        host.start(f"({JOB} exec python3 rank.py '{total}' >train.log 2>&1)")
         watch = cluster.start(
             *(RUNWATCH, "-F", cluster.ssh_config, "node01", "--interval", "0.5"),
             *("--headless", "--format", "json", "--until-done", "--duration", "120"),
