@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from runwatch.model.text import sanitize
 
@@ -10,7 +10,15 @@ _NODE = re.compile(r"(?i)(?:worker|node|host|server|master)[._-]?\d[\w.-]*|(?:\d
 _NO_NODE = re.compile(r"(?i)(?:rank|device|attempt)?[._-]?\d+|debug|run|plog|logs?|tmp|dumps?")
 
 
-def node_folders(paths: Sequence[str]) -> dict[str, str | None]:
+def node_folders(kinds: Mapping[str, str]) -> dict[str, str | None]:
+    """By path. Each kind is taken alone, since two kinds part at folders that are no nodes."""
+    nodes: dict[str, str | None] = {}
+    for kind in set(kinds.values()):
+        nodes |= _of_one_kind([path for path in kinds if kinds[path] == kind])
+    return nodes
+
+
+def _of_one_kind(paths: Sequence[str]) -> dict[str, str | None]:
     """For each file, the folder that is named like a node, or else the first in which they part."""
     folders = {path: os.path.normpath(path).split(os.sep)[:-1] for path in paths}
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of lists)

@@ -100,7 +100,7 @@ class EvidenceStore:
                 self._searched.pop((member.host, pid), None)
 
     def of_files(self, files: Sequence[ParsedEvidence]) -> RunEvidence:
-        nodes = node_folders([file.id.path for file in files])
+        nodes = node_folders({file.id.path: file.kind for file in files})
         reports = [
             _found(report, file, nodes[file.id.path], None)
             for file in files

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from runwatch.model.node_folders import node_folders
 from runwatch.model.readings import EvidenceReading
 from tests.support import plogs
 from tests.support.scene import Scene
@@ -124,3 +125,8 @@ def test_a_rank_whose_plog_was_not_gathered_is_not_blamed():
 def test_the_drivers_error_cqe_is_a_cause_by_itself():
     text = plogs.line("hns_roce_lite_handle_error_cqe(630) : error cqe status: 0x15")
     assert blamed({1: text}) == ("network", (1,))
+
+
+def test_a_folder_that_parts_two_kinds_of_file_is_no_node():
+    kinds = {"got/cann/rank_1/plog-7_1.log": "plog", "got/checks/npu_info_after.txt": "hccn_tool"}
+    assert set(node_folders(kinds).values()) == {None}

@@ -107,7 +107,7 @@ class Redactor:
         self._name_count = 0  # how many names there were when the remembered texts were redacted
         self._texts: dict[str, str] = {}
         self._originals: dict[str, str] = {}
-        self._gathered: dict[str, set[str]] = {}  # the paths of side evidence, by named folder
+        self._gathered: dict[str, dict[str, str]] = {}  # the paths of side evidence, by named folder
         self._has_new_paths = False
         self._walk = StringMapper(self._redact_field)
 
@@ -138,7 +138,7 @@ class Redactor:
             self.add_targets(*reading.hosts)
         elif isinstance(reading, EvidenceReading) and reading.folder:
             with self._lock:
-                self._gathered.setdefault(reading.folder, set()).add(reading.path)
+                self._gathered.setdefault(reading.folder, {})[reading.path] = reading.kind
                 self._has_new_paths = True
 
     def __call__(self, snapshot: Snapshot) -> Snapshot:
@@ -180,8 +180,8 @@ class Redactor:
     def _learn_node_folders(self) -> None:
         if self._has_new_paths:
             self._has_new_paths = False
-            for paths in self._gathered.values():
-                self.add_targets(*sorted(set(filter(None, node_folders(list(paths)).values()))))
+            for kinds in self._gathered.values():
+                self.add_targets(*sorted(set(filter(None, node_folders(kinds).values()))))
 
     def _learn_host(self, host: str) -> None:
         if self._texts.get(host, host) == host:
