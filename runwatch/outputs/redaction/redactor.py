@@ -107,7 +107,7 @@ class Redactor:
         self._name_count = 0  # how many names there were when the remembered texts were redacted
         self._texts: dict[str, str] = {}
         self._originals: dict[str, str] = {}
-        self._gathered: dict[str, dict[str, str]] = {}  # the paths of side evidence, by named folder
+        self._gathered: dict[str, dict[str, str]] = {}  # kinds by path, for each named folder
         self._has_new_paths = False
         self._walk = StringMapper(self._redact_field)
 
