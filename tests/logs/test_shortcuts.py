@@ -3,12 +3,11 @@
 import re
 from functools import partial
 from itertools import pairwise
+from random import Random
 from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 from benchmarks import log_kinds
 from runwatch.logs.bulk_reader import BulkReader
@@ -85,17 +84,18 @@ def read_each_line(data, cuts=()):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=8, deadline=None, phases=[Phase.generate])
-@given(data=st.data())
-def test_any_cuts_intrusions_and_relaunches_read_as_line_by_line(kind, data):
-    text = log_kinds.generate(KINDS[kind], SIZE, seed=data.draw(st.integers(0, 9)))
-    starts = st.sampled_from([found.start() for found in re.finditer(rb"[\r\n]", text)])
-    intrusions = data.draw(st.lists(st.tuples(starts, st.sampled_from(INTRUSIONS)), max_size=3))
-    relaunch = text[data.draw(starts) :]
+@pytest.mark.parametrize("seed", range(8))
+def test_any_cuts_intrusions_and_relaunches_read_as_line_by_line(kind, seed):
+    # Hypothesis draws on the source's constants, so its few cases would change with any edit.
+    random = Random(f"{kind} {seed}")
+    text = log_kinds.generate(KINDS[kind], SIZE, seed=seed)
+    starts = [found.start() for found in re.finditer(rb"[\r\n]", text)]
+    intrusions = [(random.choice(starts), random.choice(INTRUSIONS)) for _ in range(seed % 4)]
+    relaunch = text[random.choice(starts) :]
     for at, intrusion in sorted(intrusions, reverse=True):
         text = text[:at] + intrusion + text[at:]
     text += relaunch + b"\n"
-    cuts = data.draw(st.lists(st.integers(0, len(text)), max_size=8))
+    cuts = [random.randrange(len(text)) for _ in range(seed)]
     fast = read(text, cuts)
     np.testing.assert_equal(fast, read_each_line(text, cuts))
     # A mark and a record on one line take their order from where the blocks end.
