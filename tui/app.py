@@ -139,6 +139,8 @@ class RunwatchApp(TerminalApp):
             self._starting = snapshot.loading or not snapshot.runs
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not self.screen_stack:  # it was typed while closing
+            return
         # A key that is pressed before anything has been found does not yet use a view.
         if isinstance(event, events.Key | events.MouseDown) and (shown := self.snapshot):
             self._starting &= shown.loading and not shown.runs

@@ -188,7 +188,7 @@ class Overview(View):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "jump":
-            return self.focused is self.query_one(RankTable)
+            return isinstance(self.focused, RankTable)
         if action == "back":
             return not (self._is_start and self.snapshot and len(self.snapshot.runs) == 1)
         return super().check_action(action, parameters)
