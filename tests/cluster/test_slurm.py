@@ -46,6 +46,8 @@ def started(tmp_path_factory):
 
 @pytest.fixture
 def slurm(started):
+    # This test's own state folder, or the logs of earlier tests' jobs would be remembered.
+    started.environment["XDG_STATE_HOME"] = os.environ["XDG_STATE_HOME"]
     keys = started.cluster.authorized_keys.read_text()
     yield started
     started.cluster.authorized_keys.write_text(keys)
