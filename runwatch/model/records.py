@@ -102,7 +102,7 @@ class Mark:
     kind: MarkKind
     step: int | None = None  # of the checkpoint, if the line gives it
     path: str | None = None
-    time: float = math.nan
+    time: float = field(default=math.nan, compare=False)  # NaN would differ from itself
     background: bool = False  # training may go on before this save is complete
 
 
