@@ -31,3 +31,8 @@ def excerpt(text: str, needles: Iterable[str], width: int) -> str:
         word_start = text.find(" ", start, position) + 1 or start
         text = f"{name[0] if name else ''}…{text[word_start:]}"
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def plural_title(title: str) -> str:
+    """A title that continues "Rank 3 …", made to continue "Ranks 3-5 …"."""
+    return re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))

@@ -173,10 +173,14 @@ class RunData:
         return max(unsaved, 0) if unsaved >= -self.record_spacing else None
 
     @property
+    def command(self) -> str:
+        """The first of its ranks' command lines that is known; empty if none is."""
+        return next((rank.command for rank in self.ranks if rank.command), "")
+
+    @property
     def job_config(self) -> JobConfig:
         """The stated settings. Logs override the command line, and newer logs older ones."""
-        command = next((rank.command for rank in self.ranks if rank.command), "")
-        stated = dict(config_from_command(command))
+        stated = dict(config_from_command(self.command))
         with_config = [log for log in self.logs if log.job_config]
         for log in sorted(with_config, key=lambda log: log.modified_at):
             stated.update(log.job_config)

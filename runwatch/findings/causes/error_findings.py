@@ -1,6 +1,5 @@
 """Word a group of like errors as one finding."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from runwatch.findings.causes.timeout_culprit import find_timeout_culprit, rank_
 from runwatch.model.advice import Sentence
 from runwatch.model.findings import Finding, Severity
 from runwatch.model.records import Error
-from runwatch.model.text import sanitize
+from runwatch.model.text import plural_title, sanitize
 from runwatch.model.units import named_ranks
 from runwatch.runs.run import RunData
 
@@ -49,7 +48,7 @@ def error_finding(
     if not ranks and (place := lead.error.number("rank_on_node")) is not None:
         title += f" (number {place} of node {lead.error.number('node')})"
     if len(ranks or stopped) > 1:
-        title = re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))
+        title = plural_title(title)
     others = {located.rank: located for located in group.errors if located.rank != lead.rank}
     further = [located.evidence[-1] for located in list(others.values())[: _QUOTED_RANKS - 1]]
     if signature is UNKNOWN_SIGNATURE:

@@ -61,5 +61,4 @@ class TimeLimit(Detector):
 
 def _stops_itself(run: RunData) -> bool:
     """Such a run saves and exits ahead of the limit."""
-    command = next((rank.command for rank in run.ranks if rank.command), "")
-    return _STOPS_ITSELF.search(command) is not None
+    return _STOPS_ITSELF.search(run.command) is not None

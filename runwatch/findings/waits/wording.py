@@ -1,6 +1,5 @@
 """Word a verdict as a finding that shows the chain of waits."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from runwatch.findings.waits.culprits import Verdict
 from runwatch.findings.waits.graph import Blockage, Oddity, Reason
 from runwatch.findings.waits.processes import Process
 from runwatch.model.findings import Evidence, Finding
-from runwatch.model.text import sanitize
+from runwatch.model.text import plural_title, sanitize
 from runwatch.model.units import named_ranks
 
 TIMEOUT = "collective_timeout"
@@ -55,7 +54,7 @@ def _fault_finding(verdict: Verdict) -> Finding:
     alike = {each: verdict.culprits[each] for each in faults if faults[each].kind == lead.kind}
     title = lead.title
     if len(alike) > 1:
-        title = re.sub(r"\bits\b", "their", re.sub(r"^was\b", "were", title))
+        title = plural_title(title)
     clauses = [f"{_names(alike, with_host=True)} {title}"]
     clauses += map(_wait_clause, _alike(verdict.chain)[:1])
     quoted = [faults[each].evidence for each in alike]
